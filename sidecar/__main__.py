@@ -1,0 +1,3 @@
+from sidecar.cli import main
+
+main(prog_name="sendgate")

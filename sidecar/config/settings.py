@@ -1,0 +1,119 @@
+"""The checked settings that the rest of sendgate reads. Durations are in seconds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from sidecar.vendors.base import Adapter
+
+DEFAULT_CLASS = "default"
+
+Dimension = Literal["account", "sender", "recipient", "country", "domain", "tenant", "class"]
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    host: str
+    port: int  # 0 asks for any free port
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, slots=True)
+class Server:
+    listen: Address
+    admin: Address
+    data_dir: Path
+    dispatch: bool
+    retention: float  # how long a finished send can be looked up
+    log_level: Literal["debug", "info", "warning", "error"]
+
+
+@dataclass(frozen=True, slots=True)
+class Redis:
+    url: str | None  # None: the private server
+    durability: Literal["second", "fsync", "replica"]
+
+
+@dataclass(frozen=True, slots=True)
+class Handling:
+    """How the sends of one class are treated on one route."""
+
+    dedupe_window: float | None  # None: the default of the send's kind, else of its channel
+    key_window: float
+    hold: float
+    stand_in: bool
+    ttl: float
+    max_queue: int
+    max_queue_bytes: int
+    max_attempts: int
+    on_unknown: Literal["dead_letter", "resend"]
+    on_redis_down: Literal["refuse", "send"]
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    name: str
+    vendor: str
+    adapter: Adapter
+    upstream: str  # an origin, perhaps with a path prefix; no trailing slash
+    timeout: float
+    partition: str
+    max_body: int
+    ignore_fields: tuple[str, ...]  # dotted paths into `Send.fields`
+    handling: Mapping[str, Handling]  # for every class, DEFAULT_CLASS included
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """Every condition that is set must hold. An empty set is no condition."""
+
+    text: re.Pattern[str] | None
+    routes: frozenset[str]
+    senders: frozenset[str]  # normalised as adapters normalise `Send.sender`
+    countries: frozenset[str]  # upper-case ISO 3166 codes
+    tenants: frozenset[str]
+    tags: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class SendClass:
+    name: str
+    priority: int
+    match: Match | None  # None: chosen only by header or base URL
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """One of rate, quota or concurrency. A table that sets several becomes several of these."""
+
+    name: str
+    kind: Literal["rate", "quota", "concurrency"]
+    amount: float  # for each `period`; for concurrency, in flight at once
+    period: float  # 0 for concurrency
+    burst: int
+    unit: Literal["requests", "messages", "segments"]
+    over: Literal["queue", "refuse", "observe"]
+    per: tuple[Dimension, ...]
+    routes: frozenset[str]  # never empty: "all" is spelled out
+    classes: frozenset[str]  # here and below, empty narrows nothing
+    senders: frozenset[str]
+    countries: frozenset[str]
+    except_countries: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    path: Path
+    server: Server
+    redis: Redis
+    routes: Mapping[str, Route]
+    classes: Mapping[str, SendClass]  # in file order, DEFAULT_CLASS included
+    limits: tuple[Limit, ...]
+
+    @property
+    def partitions(self) -> list[str]:
+        return sorted({route.partition for route in self.routes.values()})
