@@ -1,0 +1,107 @@
+"""Builds frozen settings from a checked file, filling in defaults that depend on other keys."""
+
+import dataclasses
+import os.path
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, get_origin
+
+from sidecar.vendors import adapter_class
+
+from .schema import ClassTable, ConfigFile, LimitTable, RouteTable, Table
+from .settings import (
+    DEFAULT_CLASS,
+    Handling,
+    Limit,
+    Match,
+    Redis,
+    Route,
+    SendClass,
+    Server,
+    Settings,
+)
+
+T = TypeVar("T")
+
+_MAX_BODY = 2**20
+_MAX_EMAIL_BODY = 64 * 2**20
+
+
+def build_settings(path: Path, file: ConfigFile) -> Settings:
+    classes = dict(file.classes)
+    classes.setdefault(DEFAULT_CLASS, ClassTable.model_validate({}))
+    data_dir = path.absolute().parent / os.path.expanduser(file.server.data_dir)
+    return _fill(
+        Settings,
+        file,
+        path=path,
+        server=_fill(Server, file.server, data_dir=data_dir),
+        redis=_fill(Redis, file.redis),
+        routes={name: _route(name, table, classes) for name, table in file.routes.items()},
+        classes={
+            name: _fill(
+                SendClass, table, name=name, match=table.match and _fill(Match, table.match)
+            )
+            for name, table in classes.items()
+        },
+        limits=[
+            limit for name, table in file.limits.items() for limit in _limits(name, table, file)
+        ],
+    )
+
+
+def _fill(target: type[T], table: Table, /, **given: object) -> T:
+    """A dataclass whose fields, unless given, are the table's keys of the same names."""
+    values: dict[str, Any] = dict(table) | given
+    arguments = {}
+    for field in dataclasses.fields(target):  # type: ignore[arg-type]
+        value, container = values[field.name], get_origin(field.type)
+        if container in (tuple, frozenset):
+            value = container(value or ())
+        arguments[field.name] = value
+    return target(**arguments)
+
+
+def _route(name: str, table: RouteTable, classes: Mapping[str, ClassTable]) -> Route:
+    adapter = adapter_class(table.vendor)
+    assert adapter is not None  # the schema checked the name
+    on_unknown = table.on_unknown or ("resend" if adapter.channel == "push" else "dead_letter")
+    return _fill(
+        Route,
+        table,
+        name=name,
+        adapter=adapter(),
+        upstream=table.upstream or adapter.upstream,
+        max_body=table.max_body or (_MAX_EMAIL_BODY if adapter.channel == "email" else _MAX_BODY),
+        handling={
+            class_name: _fill(Handling, table, **{"on_unknown": on_unknown} | _written(overrides))
+            for class_name, overrides in classes.items()
+        },
+    )
+
+
+def _written(table: Table) -> dict[str, Any]:
+    return {key: getattr(table, key) for key in table.model_fields_set}
+
+
+def _limits(name: str, table: LimitTable, file: ConfigFile) -> Iterator[Limit]:
+    def limit(kind: str, amount: float, period: float, over: str, **given: object) -> Limit:
+        return _fill(
+            Limit,
+            table,
+            name=name,
+            kind=kind,
+            amount=amount,
+            period=period,
+            over=table.over or over,
+            per=dict.fromkeys(table.per),
+            routes=table.routes or file.routes,
+            **given,
+        )
+
+    if table.rate:
+        yield limit("rate", *table.rate, "queue")
+    if table.quota:
+        yield limit("quota", *table.quota, "refuse", burst=1)
+    if table.concurrency:
+        yield limit("concurrency", table.concurrency, 0, "queue", burst=1, unit="requests")

@@ -1,0 +1,66 @@
+"""Rules that span several keys.
+
+They read the file as written, so that they are reported along with mistakes in single keys.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .problems import Problem, nearest
+from .schema import LimitTable, RouteTable
+from .settings import DEFAULT_CLASS
+
+LIMIT_KINDS = ("rate", "quota", "concurrency")
+
+Written = dict[str, Any]
+
+
+def named_tables(document: Written, section: str) -> dict[str, Written]:
+    tables = document.get(section)
+    if not isinstance(tables, dict):
+        return {}
+    return {name: table for name, table in tables.items() if isinstance(table, dict)}
+
+
+def broken_relations(document: Written) -> Iterator[Problem]:
+    if document.get("routes", {}) == {}:
+        yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
+    for name, table in named_tables(document, "classes").items():
+        if name == DEFAULT_CLASS and "match" in table:
+            cause = "the default class takes what no other class matches, so it has no match."
+            yield Problem(("classes", name, "match"), cause)
+        elif table.get("match") == {}:
+            yield Problem(("classes", name, "match"), "set a condition, or leave the key out.")
+    for name, table in named_tables(document, "limits").items():
+        yield from _limit(name, table)
+        yield from _shared_partition(name, table, named_tables(document, "routes"))
+
+
+def _limit(name: str, table: Written) -> Iterator[Problem]:
+    # A misspelt key is reported already, and should not also count as missing.
+    meant = {nearest(key, LimitTable.model_fields) for key in table}
+    kinds = meant.intersection(LIMIT_KINDS)
+    if not kinds:
+        yield Problem(("limits", name), "set a rate, a quota or a concurrency.")
+    elif "burst" in table and "rate" not in kinds:
+        yield Problem(("limits", name, "burst"), "only a rate has a burst.")
+    if "unit" in table and kinds == {"concurrency"}:
+        yield Problem(("limits", name, "unit"), "concurrency counts requests. Leave the unit out.")
+    if "countries" in table and "except_countries" in table:
+        yield Problem(("limits", name), "set countries or except_countries, not both.")
+
+
+def _shared_partition(name: str, table: Written, routes: dict[str, Written]) -> Iterator[Problem]:
+    listed = table.get("routes", list(routes))
+    default = RouteTable.model_fields["partition"].default
+    one_route_of = {
+        str(route.get("partition", default)): route_name
+        for route_name, route in routes.items()
+        if isinstance(listed, list) and route_name in listed
+    }
+    if len(one_route_of) > 1:
+        yield Problem(
+            ("limits", name, "routes"),
+            f"{' and '.join(one_route_of.values())} share this limit, so they must share a "
+            "partition. Give them the same one, or give each a limit of its own.",
+        )

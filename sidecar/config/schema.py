@@ -1,0 +1,109 @@
+"""Every key of the config file.
+
+To add one, declare it here and give the dataclass in settings.py a field of the same name.
+"""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from . import values as v
+from .settings import Dimension
+
+
+def key(description: str, default: object = None) -> Any:
+    """An optional key. Its default is written as it would be in the file."""
+    return Field(default, description=description, validate_default=default is not None)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, hide_input_in_errors=True, defer_build=True
+    )
+
+
+class ServerTable(Table):
+    listen: v.HostPort = key("Where SDKs connect.", "127.0.0.1:8480")
+    admin: v.HostPort = key("Where health, metrics and the JSON API are served.", "127.0.0.1:8481")
+    data_dir: v.Text = key("The private Redis's folder, relative to the config file.", ".sendgate")
+    dispatch: v.Flag = key("Whether this sidecar also sends from the queue.", True)
+    retention: v.PositiveDuration = key("How long a finished send can be looked up.", "1h")
+    log_level: v.Choice[Literal["debug", "info", "warning", "error"]] = key(
+        "The least severe level that is logged.", "info"
+    )
+
+
+class RedisTable(Table):
+    url: v.RedisUrl | None = key("A Redis that sidecars share. Unset, a private one is started.")
+    durability: v.Choice[Literal["second", "fsync", "replica"]] = key(
+        "How safely a send must be stored before it counts as accepted.", "second"
+    )
+
+
+class HandlingTable(Table):
+    """The keys that a route sets and a class can override."""
+
+    dedupe_window: v.Duration | None = key("How long a repeat of a finished send is skipped.")
+    key_window: v.Duration = key("The same, for a send with an Idempotency-Key.", "24h")
+    hold: v.Duration = key("How long a queued send's caller may wait for the real reply.", "2s")
+    stand_in: v.Flag = key("Whether a queued send may be answered with a stand-in id.", True)
+    ttl: v.PositiveDuration = key("How long a send may wait in the queue.", "1h")
+    max_queue: v.Count = key("The most sends that one class may have queued.", 1_000_000)
+    max_queue_bytes: v.Size = key("The most bytes that one class may have queued.", "1GiB")
+    max_attempts: v.PositiveCount = key("The most tries of a send that keeps failing.", 8)
+    on_unknown: v.Choice[Literal["dead_letter", "resend"]] | None = key(
+        "What happens to a send that may have reached the vendor."
+    )
+    on_redis_down: v.Choice[Literal["refuse", "send"]] = key(
+        "What happens to new sends while Redis is away.", "refuse"
+    )
+
+
+class RouteTable(HandlingTable):
+    vendor: v.Vendor = Field(description="Whose API this route speaks.")
+    upstream: v.Upstream | None = key("The vendor's URL, where it is not the usual one.")
+    timeout: v.PositiveDuration = key("How long one vendor call may take.", "30s")
+    partition: v.Name = key("The group of Redis keys that holds this route's state.", "main")
+    max_body: v.Size | None = key("The largest request body.")
+    ignore_fields: v.Many[v.Text] = key("Fields that dedupe leaves out, as dotted paths.", [])
+
+
+class MatchTable(Table):
+    text: v.Pattern | None = key("A regular expression to search for in the message.")
+    routes: v.Some[v.RouteName] | None = key("Only sends on these routes.")
+    senders: v.Some[v.Sender] | None = key("Only sends from these senders.")
+    countries: v.Some[v.Country] | None = key("Only sends to these countries.")
+    tenants: v.Some[v.Text] | None = key("Only sends with one of these Sendgate-Tenant values.")
+    tags: v.Some[v.Text] | None = key("Only sends with one of these vendor labels.")
+
+
+class ClassTable(HandlingTable):
+    match: MatchTable | None = key("The conditions that put a send in this class.")
+    priority: v.Priority = key("A higher priority leaves the queue first.", 0)
+
+
+class LimitTable(Table):
+    rate: v.Rate | None = key("An even pace.")
+    burst: v.PositiveCount = key("How much may go at once before the rate applies.", 1)
+    quota: v.Quota | None = key("The most in any window of that length; 0 blocks.")
+    concurrency: v.PositiveCount | None = key("The most requests in flight at once.")
+    unit: v.Choice[Literal["requests", "messages", "segments"]] = key(
+        "What a rate or quota counts.", "messages"
+    )
+    over: v.Choice[Literal["queue", "refuse", "observe"]] | None = key(
+        "What happens to a send that is over the limit."
+    )
+    per: v.Many[v.Choice[Dimension]] = key("What gets a bucket of its own.", [])
+    routes: v.Some[v.RouteName] | None = key("Only sends on these routes.")
+    classes: v.Some[v.ClassName] | None = key("Only sends of these classes.")
+    senders: v.Some[v.Sender] | None = key("Only sends from these senders.")
+    countries: v.Some[v.Country] | None = key("Only sends to these countries.")
+    except_countries: v.Some[v.Country] | None = key("Only sends to any other country.")
+
+
+class ConfigFile(Table):
+    server: ServerTable = key("This sidecar.", {})
+    redis: RedisTable = key("Where shared state is kept.", {})
+    routes: dict[v.Name, RouteTable] = key("One table for each base URL.", {})
+    classes: dict[v.Name, ClassTable] = key("One table for each kind of message.", {})
+    limits: dict[v.Name, LimitTable] = key("One table for each limit.", {})

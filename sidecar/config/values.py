@@ -1,0 +1,211 @@
+"""The kinds of value that a key can hold. Each reads a TOML value or says what is wrong."""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+from urllib.parse import SplitResult, urlsplit
+
+import phonenumbers
+from pydantic import BeforeValidator, PlainValidator, ValidationInfo
+
+from sidecar.vendors import adapter_class, vendor_names
+from sidecar.vendors.addresses import normalise_sender
+
+from .problems import FromEnvironment, quote, suggest
+from .settings import Address
+from .units import LARGEST_NUMBER, parse_duration, parse_rate, parse_size
+
+T = TypeVar("T")
+
+_HOST = r"[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?"
+_COUNTRY_MISTAKES = {"UK": "GB", "EN": "GB", "GBR": "GB", "EL": "GR", "USA": "US", "UAE": "AE"}
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text in quotes.")
+    if not value.strip():
+        raise ValueError(f"{quote(value)} is empty.")
+    if "\0" in value:
+        raise ValueError("must not hold a NUL character.")
+    return value.strip()
+
+
+def _name(value: object) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", value if isinstance(value, str) else _text(value)):
+        raise ValueError('a name has 1 to 64 letters, digits, "_" or "-".')
+    return str(value)
+
+
+def _flag(value: object) -> bool:
+    if isinstance(value, FromEnvironment):
+        value = {"true": True, "false": False}.get(value.strip().lower(), value)
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, without quotes, not {quote(value)}.")
+    return value
+
+
+def _whole(lowest: int, highest: int) -> Callable[[object], int]:
+    def read(value: object) -> int:
+        number = value
+        if isinstance(value, FromEnvironment) and re.fullmatch(r"-?\d{1,20}", value.strip()):
+            number = int(value)
+        if isinstance(value, float) and value.is_integer():
+            number = int(value)
+        if isinstance(number, bool) or not isinstance(number, int):
+            raise ValueError(f"must be a whole number, without quotes, not {quote(value)}.")
+        if not lowest <= number <= highest:
+            raise ValueError(f"must be from {lowest:,} to {highest:,}, not {quote(value)}.")
+        return number
+
+    return read
+
+
+def _positive_duration(value: object) -> float:
+    if (seconds := parse_duration(value)) < 0.001:
+        raise ValueError("must be at least 1 ms.")
+    return seconds
+
+
+def _rate(value: object) -> tuple[float, float]:
+    amount, period = parse_rate(value)
+    if amount == 0:
+        raise ValueError("a rate of 0 would queue sends for ever. To block them, write quota = 0.")
+    return amount, period
+
+
+def _quota(value: object) -> tuple[float, float]:
+    amount, period = parse_rate(value)
+    if not amount.is_integer():
+        raise ValueError(f'{quote(value)} is not a whole number. Write it like "3/2h".')
+    return amount, period
+
+
+def _address(value: object) -> Address:
+    text = str(value) if type(value) is int else _text(value)
+    found = re.fullmatch(rf"(?:(?:\[([0-9A-Fa-f:.]+)\]|({_HOST})):)?([0-9]{{1,5}})", text)
+    if not found or int(found[3]) > 65535:
+        raise ValueError(
+            f"{quote(value)} is not a host and a port from 0 to 65535. "
+            'Write it like "127.0.0.1:8480" or "[::1]:8480".'
+        )
+    host = found[1] or found[2] or "127.0.0.1"
+    if re.fullmatch(r"[0-9.]+|.*:.*", host):
+        try:
+            ipaddress.ip_address(host)
+        except ValueError:
+            raise ValueError(f"{quote(value)} has a bad IP address.") from None
+    return Address(host, int(found[3]))
+
+
+def _url(value: object, schemes: tuple[str, ...]) -> SplitResult:
+    """No message here quotes the URL, which may hold a password."""
+    text = _text(value)
+    try:
+        url = urlsplit(text)
+        url.port  # noqa: B018 (reading it checks it)
+    except ValueError:
+        raise ValueError(
+            "the URL has a bad host or port. In a password, percent-encode / ? # [ and ]."
+        ) from None
+    if url.scheme not in schemes:
+        raise ValueError(f"the URL must start with {' or '.join(f'{s}://' for s in schemes)}.")
+    if not (url.path if url.scheme == "unix" else url.hostname):
+        raise ValueError("the URL names no server.")
+    if re.search(r"\s", text):
+        raise ValueError("the URL has a space in it.")
+    return url
+
+
+def _upstream(value: object) -> str:
+    url = _url(value, ("https", "http"))
+    if url.query or url.fragment or "@" in url.netloc:
+        raise ValueError("the URL may have a host, a port and a path, but no login or query.")
+    return url.geturl().rstrip("/")
+
+
+def _redis_url(value: object) -> str:
+    url = _url(value, ("redis", "rediss", "unix"))
+    return url.scheme + _text(value)[len(url.scheme) :]
+
+
+def _vendor(value: object) -> str:
+    name = _text(value).lower()
+    if adapter_class(name) is None:
+        raise ValueError(f"{quote(value)} is not a vendor. {suggest(name, vendor_names())}")
+    return name
+
+
+def _country(value: object) -> str:
+    code = _text(value).upper()
+    if code in phonenumbers.SUPPORTED_REGIONS:
+        return code
+    meant = _COUNTRY_MISTAKES.get(code)
+    if re.fullmatch(r"\+?[0-9]{1,3}", code):
+        meant = phonenumbers.region_code_for_country_code(int(code))
+    known = meant in phonenumbers.SUPPORTED_REGIONS
+    hint = f'Did you mean "{meant}"?' if known else 'Use two-letter ISO 3166 codes, like "US".'
+    raise ValueError(f"{quote(value)} is not a country code. {hint}")
+
+
+def _pattern(value: object) -> re.Pattern[str]:
+    _text(value)
+    try:
+        return re.compile(str(value))
+    except (re.error, OverflowError, RecursionError) as error:
+        detail = "" if isinstance(value, FromEnvironment) else f": {error}"
+        raise ValueError(f"{quote(value)} is not a regular expression{detail}.") from None
+
+
+def _reference(noun: str) -> Callable[[object, ValidationInfo], str]:
+    """A name that the file must define. The validation context lists them by noun."""
+
+    def read(value: object, info: ValidationInfo) -> str:
+        name, defined = _text(value), (info.context or {})[noun]
+        if name not in defined:
+            raise ValueError(f"{quote(value)} is not a {noun} here. {suggest(name, defined)}")
+        return name
+
+    return read
+
+
+def _listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _filled(value: object) -> list[Any]:
+    # An empty list reads as "none" but would act as "all".
+    if value == []:
+        raise ValueError("the list is empty. Name at least one, or leave the key out.")
+    return _listed(value)
+
+
+def _folded(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Text = Annotated[str, PlainValidator(_text)]
+Name = Annotated[str, PlainValidator(_name)]
+Flag = Annotated[bool, PlainValidator(_flag)]
+Count = Annotated[int, PlainValidator(_whole(0, LARGEST_NUMBER))]
+PositiveCount = Annotated[int, PlainValidator(_whole(1, LARGEST_NUMBER))]
+Priority = Annotated[int, PlainValidator(_whole(-(10**6), 10**6))]
+Duration = Annotated[float, PlainValidator(parse_duration)]
+PositiveDuration = Annotated[float, PlainValidator(_positive_duration)]
+Size = Annotated[int, PlainValidator(parse_size)]
+Rate = Annotated[tuple[float, float], PlainValidator(_rate)]
+Quota = Annotated[tuple[float, float], PlainValidator(_quota)]
+HostPort = Annotated[Address, PlainValidator(_address)]
+Upstream = Annotated[str, PlainValidator(_upstream)]
+RedisUrl = Annotated[str, PlainValidator(_redis_url)]
+Vendor = Annotated[str, PlainValidator(_vendor)]
+Country = Annotated[str, PlainValidator(_country)]
+Sender = Annotated[str, PlainValidator(lambda value: normalise_sender(_text(value)))]
+Pattern = Annotated[re.Pattern[str], PlainValidator(_pattern)]
+RouteName = Annotated[str, PlainValidator(_reference("route"))]
+ClassName = Annotated[str, PlainValidator(_reference("class"))]
+
+Choice = Annotated[T, BeforeValidator(_folded)]  # of a Literal, in any letter case
+Many = Annotated[list[T], BeforeValidator(_listed)]  # a lone value counts as a list of one
+Some = Annotated[list[T], BeforeValidator(_filled)]  # the same, but never empty
