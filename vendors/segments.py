@@ -1,0 +1,33 @@
+"""How many SMS segments a text takes, in GSM-7 (3GPP TS 23.038) or else UCS-2."""
+
+import re
+
+_BASIC = r"\n\r -Z_a-z¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ"
+_EXTENSION = r"\f\[\\\]^{|}~€"
+_BEYOND_BASIC = re.compile(f"[^{_BASIC}]")
+_BEYOND_GSM = re.compile(f"[^{_BASIC}{_EXTENSION}]")
+_ESCAPED = re.compile(f"[{_EXTENSION}]")
+_ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+
+# Units in a lone segment, and in each segment of a longer text.
+_GSM = (160, 153)
+_UCS2 = (70, 67)
+
+
+def count_segments(text: str) -> int:
+    if len(text) <= _GSM[0] and not _BEYOND_BASIC.search(text):
+        return 1
+    if _BEYOND_GSM.search(text):
+        return _pack(text, _ASTRAL, *_UCS2)
+    return _pack(text, _ESCAPED, *_GSM)
+
+
+def _pack(text: str, wide: re.Pattern[str], alone: int, each: int) -> int:
+    """`wide` characters take two units, which never straddle two segments."""
+    extra = padding = 0
+    for character in wide.finditer(text):
+        if (character.start() + extra + padding) % each == each - 1:
+            padding += 1
+        extra += 1
+    units = len(text) + extra
+    return 1 if units <= alone else -(-(units + padding) // each)

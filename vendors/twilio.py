@@ -1,0 +1,193 @@
+"""Twilio Programmable Messaging: POST /2010-04-01/Accounts/{sid}/Messages.json."""
+
+import re
+from dataclasses import replace
+from email.utils import formatdate
+from html import escape
+from typing import Any
+from urllib.parse import quote
+
+from . import editing, reading, replies
+from .addresses import normalise_sender, phone_recipient
+from .base import (
+    Adapter,
+    Lookup,
+    Problem,
+    Reply,
+    Request,
+    Send,
+    Standing,
+    Throttled,
+    TooLarge,
+    Unreadable,
+    Verdict,
+)
+from .ids import item_hex
+from .segments import count_segments
+
+_VERSION = "2010-04-01"
+_MESSAGES = rf"/{_VERSION}/Accounts/(?P<account>[^/]+)/(?:SMS/)?Messages"
+_SEND = re.compile(_MESSAGES + r"(?P<format>\.\w+)?", re.IGNORECASE)
+_MESSAGE = re.compile(_MESSAGES + r"/(?P<sid>[SM]M[0-9a-f]{32})(?P<rest>[./].*)?", re.IGNORECASE)
+
+_VOLATILE = ("Attempt", "StatusCallback", "ValidityPeriod")
+_MIN_VALIDITY, _MAX_VALIDITY = 1, 36_000
+_SENDER_QUEUE_FULL = "21611"
+_VALIDITY_EXPIRED, _UNKNOWN_ERROR = 30036, 30008
+_STATUS = {"waiting": "queued", "sent": "sent", "failed": "failed"}
+
+
+class Twilio(Adapter):
+    channel = "sms"
+    upstream = "https://api.twilio.com"
+
+    def read(self, request: Request) -> Send | None:
+        endpoint = _SEND.fullmatch(reading.plain_path(request))
+        if not endpoint or request.method != "POST":
+            return None
+        form = reading.read_form(request)
+        query = reading.read_query(request)
+        given = query | form if query else form
+        to = reading.single(given, "To")
+        if not to:
+            raise Unreadable("To is missing")
+        text = reading.single(given, "Body")
+        is_sms = ":" not in to and "MediaUrl" not in given
+        recipient = phone_recipient(to, count_segments(text) if is_sms else 1)
+        from_ = normalise_sender(reading.single(given, "From"))
+        sender = reading.single(given, "MessagingServiceSid") or from_
+        ttl = _validity(given)
+
+        if "To" in form:
+            form["To"] = recipient.address
+        if "From" in form:
+            form["From"] = from_
+        for name in _VOLATILE:
+            form.pop(name, None)
+        return Send(
+            account=endpoint["account"],
+            credential=request.headers.get("Authorization", ""),
+            sender=sender,
+            recipients=[recipient],
+            fields=reading.with_context(form, query=query),
+            text=text or reading.single(given, "ContentVariables"),
+            ttl=ttl,
+            allows_stand_in=endpoint["format"] == ".json",
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        answer = reading.reply_json(reply)
+        if 200 <= reply.status < 300:
+            sid = reading.text_at(answer, "sid") or reading.reply_xml_text(reply, "Sid")
+            return replies.accepted(sid)
+        found = reading.dig(answer, "code") or reading.reply_xml_text(reply, "Code")
+        code = replies.error_code(found, reply)
+        if code == _SENDER_QUEUE_FULL and reply.status < 500:
+            return Throttled("sender", replies.retry_after(reply, now), code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        standing = Standing("waiting", now, send=send)
+        return replies.json_reply(201, _resource(send.account, "SM" + item_hex(send_id), standing))
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        code = 20003 if problem.status == 401 else 20000 + problem.status
+        message = replies.printable(problem.message)
+        more_info = f"https://www.twilio.com/docs/errors/{code}"
+        endpoint = _SEND.fullmatch(reading.plain_path(request))
+        if endpoint and endpoint["format"] in (None, ".xml"):
+            xml = (
+                "<?xml version='1.0' encoding='UTF-8'?>\n<TwilioResponse><RestException>"
+                f"<Code>{code}</Code><Message>{escape(message)}</Message>"
+                f"<MoreInfo>{more_info}</MoreInfo><Status>{problem.status}</Status>"
+                "</RestException></TwilioResponse>"
+            )
+            return replies.reply_with(
+                problem.status, "application/xml", xml.encode(), problem.retry_after
+            )
+        body = {"code": code, "message": message, "more_info": more_info, "status": problem.status}
+        return replies.json_reply(problem.status, body, problem.retry_after)
+
+    def aged(self, request: Request, waited: float) -> Request:
+        try:
+            ttl = _validity(reading.read_form(request))
+        except (Unreadable, TooLarge):
+            return request
+        if ttl is None or waited <= 0:
+            return request
+        left = str(editing.seconds_left(ttl, waited, _MIN_VALIDITY))
+        body = editing.set_form_value(reading.inflated(request), "ValidityPeriod", left)
+        return editing.with_body(request, body)
+
+    def lookup(self, request: Request) -> Lookup | None:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        return Lookup(message["account"], (message["sid"],)) if message else None
+
+    def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
+        path = reading.plain_path(request)
+        message = _MESSAGE.fullmatch(path)
+        if not message or message["sid"] not in known:
+            return request
+        vendor_id = known[message["sid"]].vendor_id
+        if not vendor_id:
+            return None
+        target = quote(path.replace(message["sid"], vendor_id), errors="replace")
+        return replace(request, target=f"{target}?{request.query}" if request.query else target)
+
+    def answer_lookup(
+        self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float
+    ) -> Reply:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        if reply or not message or message["sid"] not in known:
+            return super().answer_lookup(request, known, reply, now)
+        standing = known[message["sid"]]
+        if request.method == "GET" and message["rest"] == ".json":
+            return replies.json_reply(200, _resource(message["account"], message["sid"], standing))
+        why = "sendgate: this message has no Twilio sid, so it can only be fetched, as JSON"
+        return self.error(request, Problem(409, why), now)
+
+
+def _validity(form: reading.Form) -> int | None:
+    """A period that Twilio would refuse is left for it to refuse.
+
+    A scheduled message is not due yet, so time spent here takes nothing from it.
+    """
+    text = form.get("ValidityPeriod")
+    if not isinstance(text, str) or "SendAt" in form or not re.fullmatch(r"[0-9]{1,5}", text):
+        return None
+    return int(text) if _MIN_VALIDITY <= int(text) <= _MAX_VALIDITY else None
+
+
+def _resource(account: str, sid: str, standing: Standing) -> dict[str, Any]:
+    send = standing.send
+    fields = send.fields if send else {}
+    media = fields.get("MediaUrl", [])
+    created = formatdate(standing.created_at, usegmt=True).replace("GMT", "+0000")
+    uri = f"/{_VERSION}/Accounts/{account}/Messages/{sid}"
+    failed = standing.state == "failed"
+    code = _VALIDITY_EXPIRED if standing.reason == "expired" else _UNKNOWN_ERROR
+    return {
+        "account_sid": account,
+        "api_version": _VERSION,
+        "body": fields.get("Body", ""),
+        "date_created": created,
+        "date_sent": None,
+        "date_updated": created,
+        "direction": "outbound-api",
+        "error_code": code if failed else None,
+        "error_message": f"sendgate: {standing.reason or 'failed'}" if failed else None,
+        "from": fields.get("From"),
+        "messaging_service_sid": fields.get("MessagingServiceSid"),
+        "num_media": str(len(media) if isinstance(media, list) else 1),
+        "num_segments": str(send.recipients[0].segments if send else 0),
+        "price": None,
+        "price_unit": None,
+        "sid": sid,
+        "status": _STATUS[standing.state],
+        "subresource_uris": {"media": f"{uri}/Media.json"},
+        "to": send.recipients[0].address if send else None,
+        "uri": f"{uri}.json",
+    }
+
+
+ADAPTER = Twilio
