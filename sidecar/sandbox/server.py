@@ -1,0 +1,207 @@
+"""One HTTP server for every stand-in, each at its vendor's own paths."""
+
+import asyncio
+import sys
+import time
+from collections.abc import Callable
+from typing import Self
+
+from aiohttp import web
+
+from sidecar.sandbox import control, stand_ins
+from sidecar.sandbox.faults import Fault
+from sidecar.sandbox.limits import Limit
+from sidecar.sandbox.record import Call, Delivery
+from sidecar.sandbox.stand_in import Refusal, Scope
+from sidecar.sandbox.vendor import Vendor
+from sidecar.sandbox.wire import Answer, Request
+
+_MOST_BYTES = 64 * 2**20
+
+
+class Sandbox:
+    """Use as `async with Sandbox() as box`. `on_outcome` sees each call once it is decided."""
+
+    def __init__(
+        self,
+        port: int = 0,
+        *,
+        host: str = "127.0.0.1",
+        keepalive: float = 75,
+        on_outcome: Callable[[Call], None] | None = None,
+    ) -> None:
+        self.host, self.port = host, port
+        self.calls: list[Call] = []
+        self.delivered: list[Delivery] = []
+        self.in_flight = 0  # sends whose caller is still waiting
+        self.most_in_flight = 0
+        self._on_outcome = on_outcome
+        self._revoked: set[str] = set()
+        self._vendors = {
+            name: Vendor(stand_in, self._revoked, self._record)
+            for name, stand_in in stand_ins.discover().items()
+        }
+        self._changed = asyncio.Event()
+        self._deciding: set[asyncio.Task[Answer | None]] = set()
+        self._listener: asyncio.Server | None = None
+        app = web.Application(client_max_size=_MOST_BYTES)
+        app.add_subapp("/_sandbox/", control.application(self))
+        app.router.add_route("*", "/{path:.*}", self._handle)
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, keepalive_timeout=keepalive
+        )
+
+    async def __aenter__(self) -> Self:
+        await self._runner.setup()
+        await self.accept_connections()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._disconnect()
+        for task in self._deciding:
+            task.cancel()
+        await asyncio.gather(*self._deciding, return_exceptions=True)
+        await self._runner.cleanup()
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"http://{host}:{self.port}"
+
+    def limit(
+        self,
+        vendor: str,
+        rate: float,
+        burst: float = 1,
+        per: Scope = "account",
+        retry_after: float | None = None,
+    ) -> None:
+        """Allow `rate` a second, in place of the vendor's earlier limit with the same `per`."""
+        self._vendor(vendor).limits[per] = Limit(vendor, rate, burst, per, retry_after)
+
+    def lift_limits(self) -> None:
+        for vendor in self._vendors.values():
+            vendor.limits.clear()
+
+    def fail(self, fault: Fault) -> Fault:
+        """Add a fault. A call meets only the earliest one that strikes it."""
+        for name in [fault.vendor] if fault.vendor else self._vendors:
+            self._vendor(name).faults.append(fault)
+        return fault
+
+    def revoke(self, secret: str) -> None:
+        self._revoked.add(secret)
+
+    def repair(self) -> None:
+        """Clear faults and revocations, and release stalled calls. Limits stay."""
+        self._revoked.clear()
+        for vendor in self._vendors.values():
+            while vendor.faults:
+                vendor.faults.pop().release()
+
+    def forget(self) -> None:
+        """Empty the record."""
+        self.calls.clear()
+        self.delivered.clear()
+        self.most_in_flight = self.in_flight
+        for vendor in self._vendors.values():
+            vendor.forget()
+
+    async def refuse_connections(self) -> None:
+        await self._disconnect()
+        # Holding the port keeps it from other processes. Only Linux then still refuses.
+        if sys.platform == "linux":
+            await self._bind()
+
+    async def accept_connections(self) -> None:
+        listener = self._listener or await self._bind()
+        await listener.start_serving()
+
+    async def until(self, condition: Callable[[], object], timeout: float = 30) -> None:
+        """Wait for `condition`, which is tried again after each arrival and outcome."""
+        try:
+            async with asyncio.timeout(timeout):
+                while not condition():
+                    self._changed.clear()
+                    await self._changed.wait()
+        except TimeoutError:
+            seen = f"{len(self.calls)} calls, {len(self.delivered)} delivered"
+            raise TimeoutError(f"still waiting after {timeout:g} s: {seen}") from None
+
+    def _vendor(self, name: str) -> Vendor:
+        if name not in self._vendors:
+            raise ValueError(f"no stand-in for {name!r}; there are: {', '.join(self._vendors)}")
+        return self._vendors[name]
+
+    def _record(self, delivery: Delivery) -> None:
+        self.delivered.append(delivery)
+        self._changed.set()
+
+    async def _bind(self) -> asyncio.Server:
+        assert self._runner.server
+        self._listener = await asyncio.get_running_loop().create_server(
+            self._runner.server, self.host, self.port, backlog=2048, start_serving=False
+        )
+        self.port = self._listener.sockets[0].getsockname()[1]
+        return self._listener
+
+    async def _disconnect(self) -> None:
+        if self._listener:
+            self._listener.close()
+            self._listener = None
+        assert self._runner.server
+        for connection in self._runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
+        await asyncio.sleep(0)  # an aborted socket closes on the loop's next turn
+
+    async def _handle(self, http: web.Request) -> web.Response:
+        request = Request(http.method, http.path, http.raw_path, http.headers, await http.read())
+        for name, vendor in self._vendors.items():
+            if vendor.stand_in.is_send(request):
+                answer = await self._send(name, request, http.transport)
+                break
+            if vendor.stand_in.is_look_up(request):
+                answer = vendor.look_up(request)
+                break
+        else:
+            problem = f"no stand-in serves {request.method} {request.path}"
+            answer = Answer.json(404, {"error": problem, "vendors": list(self._vendors)})
+        return web.Response(status=answer.status, body=answer.body, headers=answer.headers)
+
+    async def _send(
+        self, vendor: str, request: Request, transport: asyncio.Transport | None
+    ) -> Answer:
+        call = Call(
+            vendor, time.time(), request.method, request.target, request.headers, request.body
+        )
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
+        # A vendor finishes a send whose caller has hung up.
+        deciding = asyncio.create_task(self._decide(request, call))
+        self._deciding.add(deciding)
+        deciding.add_done_callback(self._deciding.discard)
+        try:
+            if answer := await asyncio.shield(deciding):
+                return answer
+            if call.outcome == "reset" and transport:
+                transport.abort()
+            never: asyncio.Future[Answer] = asyncio.Future()
+            return await never  # cancelled when the connection closes
+        finally:
+            self.in_flight -= 1
+            self._changed.set()
+
+    async def _decide(self, request: Request, call: Call) -> Answer | None:
+        vendor = self._vendors[call.vendor]
+        self.calls.append(call)
+        self._changed.set()
+        try:
+            call.outcome, answer = await vendor.answer(request, call, vendor.read(request, call))
+        except Refusal as refusal:
+            call.outcome, answer = refusal.outcome, refusal.answer
+        call.status = answer.status if answer else None
+        self._changed.set()
+        if self._on_outcome:
+            self._on_outcome(call)
+        return answer

@@ -1,0 +1,96 @@
+"""What a stand-in vendor provides. It reads requests and words answers, and does no I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+from sidecar.sandbox.record import Delivery
+from sidecar.sandbox.wire import Answer, Request
+
+Scope = Literal["account", "sender", "recipient"]
+
+
+@dataclass(frozen=True, slots=True)
+class Throttle:
+    scope: Scope
+    wait: float | None  # for the vendor's own wait field; the sandbox adds any Retry-After
+
+
+@dataclass(slots=True)
+class Message:
+    """One item of a send. Items that the vendor names by one id carry the same `id`."""
+
+    id: str
+    sender: str
+    recipients: list[str]
+    text: str
+    # Only for an itemised send: why this item stays behind while the others go.
+    rejected: bool = False
+    throttle: Throttle | None = None
+
+
+@dataclass(slots=True)
+class Send:
+    account: str
+    messages: list[Message]
+    document: Any = None  # whatever the stand-in wants back when it words the answer
+    itemised: bool = False  # each message is judged alone, and `accepted` words every fate
+    dry_run: bool = False
+    idempotency_key: str | None = None
+
+
+class Refusal(Exception):
+    """Raised by `StandIn.read` with the vendor's answer to a request that it does not take."""
+
+    def __init__(
+        self, answer: Answer, outcome: Literal["rejected", "unauthorised"] = "rejected"
+    ) -> None:
+        self.answer = answer
+        self.outcome = outcome
+
+
+class StandIn(ABC):
+    # What the vendor's rate for an account or a sender counts.
+    counts: ClassVar[Literal["requests", "recipients"]] = "recipients"
+
+    @abstractmethod
+    def is_send(self, request: Request) -> bool:
+        """Whether this is one of the vendor's send calls. A shared path needs a closer look."""
+
+    @abstractmethod
+    def credential(self, request: Request) -> str:
+        """The password, token or key; empty if it is missing or malformed."""
+
+    @abstractmethod
+    def read(self, request: Request) -> Send:
+        """Check the request, any signature included, and give each message a new id."""
+
+    @abstractmethod
+    def accepted(self, request: Request, send: Send) -> Answer: ...
+
+    @abstractmethod
+    def throttled(self, request: Request, send: Send, throttle: Throttle) -> Answer: ...
+
+    @abstractmethod
+    def rejected(self, request: Request, send: Send) -> Answer:
+        """A typical permanent refusal of a well-formed send."""
+
+    @abstractmethod
+    def unauthorised(self, request: Request) -> Answer: ...
+
+    @abstractmethod
+    def error(self, request: Request) -> Answer:
+        """The vendor's internal error."""
+
+    def repeated(self, request: Request, first: Request, answer: Answer) -> Answer:
+        """The answer to an idempotency key that `first` used. May raise `Refusal`."""
+        return answer
+
+    def is_look_up(self, request: Request) -> bool:
+        """Whether this is a call, other than a send, that `look_up` answers."""
+        return False
+
+    def look_up(self, request: Request, delivered: Mapping[str, Delivery]) -> Answer:
+        """Answer from this vendor's deliveries, which are keyed by id."""
+        return Answer(404)

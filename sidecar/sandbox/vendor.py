@@ -1,0 +1,139 @@
+"""One running vendor: a stand-in's words, with its faults, limits and memory."""
+
+import time
+from collections.abc import Callable
+
+from sidecar.sandbox.faults import Fault
+from sidecar.sandbox.limits import Limit, charge
+from sidecar.sandbox.record import Call, Delivery, Outcome
+from sidecar.sandbox.stand_in import Message, Refusal, Scope, Send, StandIn, Throttle
+from sidecar.sandbox.wire import Answer, Request, retry_after_header
+
+Result = tuple[Outcome, Answer | None]
+
+
+class Vendor:
+    def __init__(
+        self, stand_in: StandIn, revoked: set[str], on_delivery: Callable[[Delivery], None]
+    ) -> None:
+        self.stand_in = stand_in
+        self.faults: list[Fault] = []
+        self.limits: dict[Scope, Limit] = {}
+        self._revoked = revoked
+        self._on_delivery = on_delivery
+        self._delivered: dict[str, Delivery] = {}
+        self._first_by_key: dict[tuple[str, str], tuple[Request, Answer]] = {}
+
+    def forget(self) -> None:
+        self._delivered.clear()
+        self._first_by_key.clear()
+
+    def look_up(self, request: Request) -> Answer:
+        if not self._trusts(self.stand_in.credential(request)):
+            return self.stand_in.unauthorised(request)
+        return self.stand_in.look_up(request, self._delivered)
+
+    def read(self, request: Request, call: Call) -> Send:
+        """Fill in the call's record, or raise `Refusal`."""
+        call.credential = self.stand_in.credential(request)
+        try:
+            send = self.stand_in.read(request)
+        except Refusal:
+            self._authorise(request, call)
+            raise
+        call.recipients = [to for message in send.messages for to in message.recipients]
+        call.sender, call.text = send.messages[0].sender, send.messages[0].text
+        self._authorise(request, call)
+        return send
+
+    async def answer(self, request: Request, call: Call, send: Send) -> Result:
+        fault = next((f for f in self.faults if f.strikes(call.vendor, send.messages)), None)
+        if fault is None:
+            return self._take(request, call, send)
+        taken = self._take(request, call, send) if fault.deliver else None
+        await fault.wait()
+        return self._fail(request, send, fault) or taken or self._take(request, call, send)
+
+    def _trusts(self, credential: str) -> bool:
+        return bool(credential) and credential not in self._revoked
+
+    def _authorise(self, request: Request, call: Call) -> None:
+        if not self._trusts(call.credential):
+            raise Refusal(self.stand_in.unauthorised(request), "unauthorised")
+
+    def _fail(self, request: Request, send: Send, fault: Fault) -> Result | None:
+        """The failure of the whole call, or None if the call goes on."""
+        throttle = Throttle(fault.scope, fault.retry_after)
+        outcome: Outcome
+        match fault.kind:
+            case "delay" | "stall":
+                return None
+            case "hang":
+                return "hung", None
+            case "reset":
+                return "reset", None
+            case "reject" | "throttle" if send.itemised and (fault.to or fault.text):
+                for message in filter(fault.matches, send.messages):
+                    message.rejected |= fault.kind == "reject"
+                    message.throttle = None if message.rejected else throttle
+                return None
+            case "throttle":
+                outcome, answer = "throttled", self.stand_in.throttled(request, send, throttle)
+            case "reject":
+                outcome, answer = "rejected", self.stand_in.rejected(request, send)
+            case "unauthorised":
+                outcome, answer = "unauthorised", self.stand_in.unauthorised(request)
+            case "error":
+                outcome, answer = "error", self.stand_in.error(request)
+        return outcome, _with_wait(answer, fault.retry_after, fault.as_date)
+
+    def _take(self, request: Request, call: Call, send: Send) -> Result:
+        key = (send.account, send.idempotency_key) if send.idempotency_key else None
+        if key in self._first_by_key:
+            return "accepted", self.stand_in.repeated(request, *self._first_by_key[key])
+        if send.itemised:
+            for message in filter(_goes, send.messages):
+                if over := self._charge(send, [message]):
+                    message.throttle = over[0]
+        elif over := self._charge(send, send.messages):
+            answer = self.stand_in.throttled(request, send, over[0])
+            return "throttled", _with_wait(answer, over[1], as_date=False)
+        answer = self.stand_in.accepted(request, send)
+        going = list(filter(_goes, send.messages))
+        if not going:
+            return "throttled" if any(m.throttle for m in send.messages) else "rejected", answer
+        if not send.dry_run:
+            self._deliver(call, going)
+            if key:
+                self._first_by_key[key] = request, answer
+        return "accepted", answer
+
+    def _charge(self, send: Send, messages: list[Message]) -> tuple[Throttle, float | None] | None:
+        """If a limit has no room: its throttle, and the Retry-After that it states."""
+        by_request = self.stand_in.counts == "requests"
+        over = charge(self.limits.values(), send.account, messages, by_request)
+        if over is None:
+            return None
+        limit, wait = over
+        return Throttle(limit.per, limit.retry_after or wait), limit.retry_after
+
+    def _deliver(self, call: Call, messages: list[Message]) -> None:
+        now = time.time()
+        call.ids = list(dict.fromkeys(message.id for message in messages))
+        for message in messages:
+            for to in message.recipients:
+                delivery = Delivery(
+                    call.vendor, now, message.id, message.sender, to, message.text, call
+                )
+                self._delivered[message.id] = delivery
+                self._on_delivery(delivery)
+
+
+def _goes(message: Message) -> bool:
+    return not message.rejected and message.throttle is None
+
+
+def _with_wait(answer: Answer, seconds: float | None, as_date: bool) -> Answer:
+    if seconds is not None:
+        answer.headers["Retry-After"] = retry_after_header(seconds, as_date)
+    return answer

@@ -1,0 +1,75 @@
+"""HTTP requests and answers, as stand-ins see them."""
+
+import base64
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from email.utils import formatdate
+from typing import Any, Self
+from urllib.parse import parse_qs
+
+import orjson
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    method: str
+    path: str  # decoded, without the query
+    target: str  # path and query, as sent
+    headers: Mapping[str, str]
+    body: bytes
+
+    @property
+    def media_type(self) -> str:
+        return self.headers.get("Content-Type", "").partition(";")[0].strip().lower()
+
+    def authorization(self, scheme: str) -> str:
+        """What follows `scheme` in the Authorization header; empty under another scheme."""
+        given, _, value = self.headers.get("Authorization", "").partition(" ")
+        return value.strip() if given.lower() == scheme.lower() else ""
+
+    def basic_auth(self) -> tuple[str, str]:
+        try:
+            pair = base64.b64decode(self.authorization("Basic"), validate=True).decode()
+        except ValueError:
+            return "", ""
+        user, _, password = pair.partition(":")
+        return user, password
+
+    def form(self) -> dict[str, list[str]]:
+        if self.media_type != "application/x-www-form-urlencoded":
+            return {}
+        return parse_qs(self.body.decode(errors="replace"))
+
+    def json(self) -> Any:
+        """The parsed body, or None if it is not JSON."""
+        try:
+            return orjson.loads(self.body)
+        except orjson.JSONDecodeError:
+            return None
+
+
+@dataclass(slots=True)
+class Answer:
+    status: int
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def json(cls, status: int, document: object) -> Self:
+        return cls(status, orjson.dumps(document), {"Content-Type": "application/json"})
+
+
+def retry_after_header(seconds: float, as_date: bool) -> str:
+    """Both forms count whole seconds, so the wait is rounded up."""
+    if as_date:
+        return formatdate(math.ceil(time.time() + seconds), usegmt=True)
+    return str(math.ceil(seconds))
+
+
+def dig(document: Any, *path: str) -> Any:
+    """The value at `path` in nested JSON objects, or None."""
+    for name in path:
+        document = document.get(name) if isinstance(document, dict) else None
+    return document
