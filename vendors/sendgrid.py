@@ -1,0 +1,103 @@
+"""SendGrid Mail Send: POST /v3/mail/send."""
+
+import math
+import re
+from typing import Any
+
+from multidict import CIMultiDict
+
+from . import reading, replies
+from .addresses import email_recipient, normalise_email, normalise_mailbox
+from .base import (
+    Adapter,
+    Problem,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    Unauthorised,
+    Unreadable,
+    Verdict,
+)
+from .ids import item_hex
+from .reading import dig, list_at, text_at
+
+_SEND = re.compile(r"/v3/mail/send(?:\.json)?", re.IGNORECASE)
+
+
+class SendGrid(Adapter):
+    channel = "email"
+    upstream = "https://api.sendgrid.com"
+
+    def read(self, request: Request) -> Send | None:
+        if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):
+            return None
+        mail = reading.read_object(request, reading.MAX_INFLATED_EMAIL)
+        if dig(mail, "mail_settings", "sandbox_mode", "enable") is True:
+            return None
+        envelopes = list_at(mail, "personalizations")
+        addressees = [
+            addressee
+            for envelope in envelopes
+            for role in ("to", "cc", "bcc")
+            for addressee in list_at(envelope, role)
+        ]
+        if not addressees or not all(text_at(each, "email") for each in addressees):
+            raise Unreadable("personalizations must name each recipient's email")
+        authors = [dig(envelope, "from") or mail.get("from") for envelope in envelopes]
+        for party in (*addressees, *authors):
+            if address := text_at(party, "email"):
+                party["email"] = normalise_mailbox(address)
+        senders = {text_at(author, "email") for author in authors}
+        sender = senders.pop() if len(senders) == 1 else text_at(mail, "from", "email")
+
+        # The request names no account, so the key stands for it. A subuser is another account.
+        key = request.headers.get("Authorization", "").rpartition(" ")[2]
+        subuser = ",".join(request.headers.getall("On-Behalf-Of", ()))
+        account = f"{key} {subuser}" if subuser else key
+        return Send(
+            account=account,
+            credential=account,
+            sender=normalise_email(sender),
+            recipients=[email_recipient(each["email"]) for each in addressees],
+            fields=reading.with_context(mail, query=reading.read_query(request), subuser=subuser),
+            text=_text(mail, envelopes),
+            tags=tuple(tag for tag in list_at(mail, "categories") if isinstance(tag, str)),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if 200 <= reply.status < 300:
+            return replies.accepted(reply.headers.get("X-Message-Id", ""))
+        code = str(reply.status)  # SendGrid's errors have only free text
+        if reply.status == 429:
+            wait = replies.retry_after(reply, now)
+            if wait is None:
+                wait = replies.reset_wait(reply, "X-RateLimit-Reset", now)
+            return Throttled("account", wait, code)
+        message = text_at(reading.reply_json(reply), "errors", 0, "message").lower()
+        if reply.status == 401 and "credits exceeded" in message:
+            # The key is good, but as with a bad one, nothing goes until the operator acts.
+            return Unauthorised("credits_exceeded")
+        if reply.status == 403 and "access forbidden" in message:  # the key may not send mail
+            return Unauthorised(code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        return Reply(202, CIMultiDict({"X-Message-Id": item_hex(send_id)}), b"")
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        error = {"message": replies.printable(problem.message), "field": None, "help": None}
+        reply = replies.json_reply(problem.status, {"errors": [error]}, problem.retry_after)
+        if problem.status == 429 and problem.retry_after is not None:
+            reset = math.ceil(now) + replies.whole_seconds(problem.retry_after)
+            reply.headers.update({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(reset)})
+        return reply
+
+
+def _text(mail: dict[str, Any], envelopes: list[Any]) -> str:
+    subjects = dict.fromkeys(text_at(part, "subject") for part in (mail, *envelopes))
+    contents = (text_at(part, "value") for part in list_at(mail, "content"))
+    return "\n".join(filter(None, (*subjects, *contents)))
+
+
+ADAPTER = SendGrid
