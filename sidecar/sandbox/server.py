@@ -35,7 +35,7 @@ class Sandbox:
         self.delivered: list[Delivery] = []
         self.in_flight = 0  # sends whose caller is still waiting
         self.most_in_flight = 0
-        self._on_outcome = on_outcome
+        self.on_outcome = on_outcome
         self._revoked: set[str] = set()
         self._vendors = {
             name: Vendor(stand_in, self._revoked, self._record)
@@ -202,6 +202,6 @@ class Sandbox:
             call.outcome, answer = refusal.outcome, refusal.answer
         call.status = answer.status if answer else None
         self._changed.set()
-        if self._on_outcome:
-            self._on_outcome(call)
+        if self.on_outcome:
+            self.on_outcome(call)
         return answer
