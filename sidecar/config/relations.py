@@ -9,6 +9,7 @@ from typing import Any
 from .problems import Problem, nearest
 from .schema import LimitTable, RouteTable
 from .settings import DEFAULT_CLASS
+from .units import parse_rate
 
 LIMIT_KINDS = ("rate", "quota", "concurrency")
 
@@ -46,8 +47,17 @@ def _limit(name: str, table: Written) -> Iterator[Problem]:
         yield Problem(("limits", name, "burst"), "only a rate has a burst.")
     if "unit" in table and kinds == {"concurrency"}:
         yield Problem(("limits", name, "unit"), "concurrency counts requests. Leave the unit out.")
+    if str(table.get("over")).strip().lower() == "queue" and _is_zero(table.get("quota")):
+        yield Problem(("limits", name, "over"), "a quota of 0 never has room, so it cannot queue.")
     if "countries" in table and "except_countries" in table:
         yield Problem(("limits", name), "set countries or except_countries, not both.")
+
+
+def _is_zero(quota: object) -> bool:
+    try:
+        return parse_rate(quota)[0] == 0
+    except ValueError:
+        return False
 
 
 def _shared_partition(name: str, table: Written, routes: dict[str, Written]) -> Iterator[Problem]:

@@ -13,7 +13,7 @@ from .settings import Dimension
 
 def key(description: str, default: object = None) -> Any:
     """An optional key. Its default is written as it would be in the file."""
-    return Field(default, description=description, validate_default=default is not None)
+    return Field(default, description=description, validate_default=True)
 
 
 class Table(BaseModel):

@@ -1,0 +1,88 @@
+"""`sendgate check`: validate the config and say what it means."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.config.advice import likely_mistakes
+from sidecar.config.describe import base_url, describe_class, describe_handling, describe_limit
+from sidecar.config.load import load_settings
+from sidecar.config.problems import ConfigError
+from sidecar.config.settings import Route, Settings
+
+from ._options import config_option, json_option
+
+
+@click.command("check")
+@config_option
+@json_option
+def command(config_path: Path, as_json: bool) -> None:
+    """Validate the config and explain it. Needs no Redis."""
+    try:
+        settings = load_settings(config_path)
+    except ConfigError as error:
+        if as_json:
+            problems = [str(problem) for problem in error.problems]
+            click.echo(json.dumps({"ok": False, "config": str(config_path), "problems": problems}))
+        raise
+    report = _report(settings)
+    click.echo(json.dumps(report, indent=2) if as_json else "\n".join(_lines(report)))
+
+
+def _report(settings: Settings) -> dict[str, Any]:
+    return {
+        "ok": True,
+        "config": str(settings.path),
+        "admin_url": f"http://{settings.server.admin}",
+        # The URL is left out: it may hold a password.
+        "redis": "shared" if settings.redis.url else "private",
+        "routes": {name: _route(settings, route) for name, route in settings.routes.items()},
+        "classes": {
+            name: {"priority": send_class.priority, "description": describe_class(send_class)}
+            for name, send_class in settings.classes.items()
+        },
+        "warnings": [str(problem) for problem in likely_mistakes(settings)],
+    }
+
+
+def _route(settings: Settings, route: Route) -> dict[str, Any]:
+    return {
+        "vendor": route.vendor,
+        "base_url": base_url(settings, route),
+        "upstream": route.upstream,
+        "limits": [
+            {
+                "name": limit.name,
+                "kind": limit.kind,
+                "amount": limit.amount,
+                "period_seconds": limit.period,
+                "description": describe_limit(limit),
+            }
+            for limit in settings.limits
+            if route.name in limit.routes
+        ],
+        "classes": {name: describe_handling(each) for name, each in route.handling.items()},
+    }
+
+
+def _lines(report: dict[str, Any]) -> Iterator[str]:
+    yield f"{report['config']} is valid. Redis: {report['redis']}. Admin: {report['admin_url']}"
+    for name, route in report["routes"].items():
+        yield ""
+        yield click.style(f"Route {name}", bold=True)
+        yield f"  base URL {route['base_url']} -> {route['upstream']}"
+        for limit in route["limits"]:
+            yield f"  limit {limit['name']}: {limit['description']}"
+        for class_name, handling in route["classes"].items():
+            yield f"  class {class_name}: {handling}"
+    yield ""
+    yield click.style("Classes (the first match wins)", bold=True)
+    for name, send_class in report["classes"].items():
+        yield f"  {name}: {send_class['description']}"
+    if report["warnings"]:
+        yield ""
+        yield click.style("Warnings", bold=True, fg="yellow")
+        yield from (f"  {warning}" for warning in report["warnings"])

@@ -1,0 +1,88 @@
+"""Settings in plain words."""
+
+from collections.abc import Iterable
+
+from .settings import DEFAULT_CLASS, Address, Handling, Limit, Route, SendClass, Settings
+from .units import format_count, format_duration, format_period, format_rate, format_size
+
+_OVER = {
+    "queue": "the rest wait in the queue",
+    "refuse": "the rest are refused",
+    "observe": "the rest are only counted",
+}
+
+
+def base_url(settings: Settings, route: Route) -> str:
+    """The URL for an SDK on this machine."""
+    listen = settings.server.listen
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
+    return f"http://{Address(local, listen.port)}/{route.name}"
+
+
+def describe_limit(limit: Limit) -> str:
+    noun = limit.unit.removesuffix("s")
+    scope = [
+        f"{words} {_join(names, 'or')}"
+        for words, names in (
+            ("in class", limit.classes),
+            ("from", limit.senders),
+            ("to", limit.countries),
+            ("to any country but", limit.except_countries),
+        )
+        if names
+    ]
+    if limit.amount == 0:
+        verb = "counts, but does not block," if limit.over == "observe" else "blocks"
+        return " ".join([verb, "every send", *scope])
+    if limit.kind == "rate":
+        amount = format_rate(limit.amount, limit.period, noun)
+        amount += f" (bursts of {limit.burst:,})" if limit.burst > 1 else ""
+    elif limit.kind == "quota":
+        amount = f"at most {format_count(limit.amount, noun)} in any {format_period(limit.period)}"
+    else:
+        amount = f"at most {format_count(limit.amount, noun)} in flight"
+    buckets = f"for each {' and '.join(limit.per)}" if limit.per else "in all"
+    shared = f", across {_join(limit.routes, 'and')}" if len(limit.routes) > 1 else ""
+    return f"{' '.join([amount, *scope, buckets])}{shared}; {_OVER[limit.over]}"
+
+
+def describe_class(send_class: SendClass) -> str:
+    name, match = send_class.name, send_class.match
+    if name == DEFAULT_CLASS:
+        chosen = "every other send"
+    else:
+        chosen = f'sends to <base URL>.{name} or with "Sendgate-Class: {name}"'
+    if match:
+        conditions = [f"whose text matches /{match.text.pattern}/"] if match.text else []
+        conditions += [
+            f"{words} {_join(names, 'or')}"
+            for words, names in (
+                ("on route", match.routes),
+                ("from", match.senders),
+                ("to", match.countries),
+                ("of tenant", match.tenants),
+                ("tagged", match.tags),
+            )
+            if names
+        ]
+        chosen = f"sends {', '.join(conditions)}; also {chosen}"
+    return f"priority {send_class.priority}; {chosen}"
+
+
+def describe_handling(handling: Handling) -> str:
+    if handling.dedupe_window is None:
+        dedupe = "repeats skipped for the channel's default time"
+    elif handling.dedupe_window == 0:
+        dedupe = "repeats skipped only by Idempotency-Key"
+    else:
+        dedupe = f"repeats skipped for {format_duration(handling.dedupe_window)}"
+    if not handling.stand_in:
+        wait = format_duration(min(handling.hold, handling.ttl))
+        return f"{dedupe}; waits up to {wait}, then the caller gets an error"
+    size = f"{format_count(handling.max_queue, 'send')} or {format_size(handling.max_queue_bytes)}"
+    return f"{dedupe}; queues {size} for up to {format_duration(handling.ttl)}"
+
+
+def _join(names: Iterable[str], word: str) -> str:
+    *others, last = sorted(names)
+    return f"{', '.join(others)} {word} {last}" if others else last
