@@ -1,0 +1,31 @@
+# Each target sets up what it needs: .venv, and any program that is not on PATH.
+BIN := .venv/bin
+# Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
+
+.PHONY: demo serve test lint package redis
+
+demo: .venv/.has-demo redis
+	$(BIN)/sendgate demo
+
+serve: .venv/.has-demo redis
+	$(BIN)/sendgate serve
+
+test: .venv/.has-dev redis
+	$(BIN)/pytest -n 3
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict sidecar
+
+package: .venv/.has-dev
+	scripts/check-package
+
+redis:
+	@command -v valkey-server >/dev/null || scripts/need redis-server
+
+# .venv/.has-X records that the extra X is installed.
+.venv/.has-%: pyproject.toml
+	@scripts/make-venv $*
+	@touch $@

@@ -1,0 +1,24 @@
+"""A checkout without symlinks builds a broken wheel and reports no error, so check them here."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("folder", ["vendors", "lua"])
+def test_top_level_folder_is_linked_into_the_package(folder):
+    link = ROOT / "sidecar" / folder
+    assert link.is_symlink(), "clone with: git clone -c core.symlinks=true"
+    assert os.readlink(link) == f"../{folder}"
+    assert link.is_dir()
+
+
+def test_lua_is_readable_as_package_data():
+    packaged = {entry.name for entry in (files("sidecar") / "lua").iterdir()}
+    scripts = {path.name for path in (ROOT / "lua").glob("*.lua")}
+    assert scripts
+    assert scripts <= packaged
