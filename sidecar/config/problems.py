@@ -3,6 +3,7 @@
 import difflib
 import json
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +61,8 @@ def quote(value: object) -> str:
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
     by_folded = {choice.lower(): choice for choice in choices}
-    found = difflib.get_close_matches(word[:_LONGEST_QUOTE].lower(), by_folded, n=1)
+    folded = unicodedata.normalize("NFKC", word[:_LONGEST_QUOTE]).lower()
+    found = difflib.get_close_matches(folded, by_folded, n=1)
     return by_folded[found[0]] if found else None
 
 

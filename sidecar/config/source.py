@@ -17,6 +17,7 @@ _ENCODINGS = {  # UTF-32 comes first: its little-endian mark starts with UTF-16'
     (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
 }
 _SYNTAX_HINTS = {
+    r"^\s*(```|~~~)": "Remove the Markdown fence lines.",
     "[“”‘’]": 'Use straight quotes ("), not curly ones.',
     "[\u00a0\u200b\u202f\ufeff]": "The line has a non-breaking or invisible space: retype it.",
     r'"[^"]*\\': "Put text with backslashes in 'single quotes'.",
