@@ -44,12 +44,12 @@ class SendGrid(Adapter):
         ]
         if not addressees or not all(text_at(each, "email") for each in addressees):
             raise Unreadable("personalizations must name each recipient's email")
-        authors = [dig(envelope, "from") or mail.get("from") for envelope in envelopes]
-        for party in (*addressees, *authors):
-            if address := text_at(party, "email"):
-                party["email"] = normalise_mailbox(address)
-        senders = {text_at(author, "email") for author in authors}
-        sender = senders.pop() if len(senders) == 1 else text_at(mail, "from", "email")
+        for party in (*addressees, *(dig(part, "from") for part in (mail, *envelopes))):
+            if party and text_at(party, "email"):
+                party["email"] = normalise_mailbox(party["email"])
+        author = text_at(mail, "from", "email")
+        senders = {text_at(envelope, "from", "email") or author for envelope in envelopes}
+        sender = senders.pop() if len(senders) == 1 else author
 
         # The request names no account, so the key stands for it. A subuser is another account.
         key = request.headers.get("Authorization", "").rpartition(" ")[2]

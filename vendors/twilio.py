@@ -15,6 +15,7 @@ from .base import (
     Problem,
     Reply,
     Request,
+    Scope,
     Send,
     Standing,
     Throttled,
@@ -32,7 +33,8 @@ _MESSAGE = re.compile(_MESSAGES + r"/(?P<sid>[SM]M[0-9a-f]{32})(?P<rest>[./].*)?
 
 _VOLATILE = ("Attempt", "StatusCallback", "ValidityPeriod")
 _MIN_VALIDITY, _MAX_VALIDITY = 1, 36_000
-_SENDER_QUEUE_FULL = "21611"
+# A sender's queue is full; too many messages between two numbers.
+_NARROW_THROTTLES: dict[str, Scope] = {"21611": "sender", "14107": "recipient"}
 _VALIDITY_EXPIRED, _UNKNOWN_ERROR = 30036, 30008
 _STATUS = {"waiting": "queued", "sent": "sent", "failed": "failed"}
 
@@ -82,8 +84,8 @@ class Twilio(Adapter):
             return replies.accepted(sid)
         found = reading.dig(answer, "code") or reading.reply_xml_text(reply, "Code")
         code = replies.error_code(found, reply)
-        if code == _SENDER_QUEUE_FULL and reply.status < 500:
-            return Throttled("sender", replies.retry_after(reply, now), code)
+        if code in _NARROW_THROTTLES and reply.status < 500:
+            return Throttled(_NARROW_THROTTLES[code], replies.retry_after(reply, now), code)
         return replies.failure(reply, code, now)
 
     def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
