@@ -38,6 +38,7 @@ class RedisTable(Table):
     durability: v.Choice[Literal["second", "fsync", "replica"]] = key(
         "How safely a send must be stored before it counts as accepted.", "second"
     )
+    timeout: v.PositiveDuration = key("How long a Redis call may take.", "900ms")
 
 
 class HandlingTable(Table):

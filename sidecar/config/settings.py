@@ -36,6 +36,7 @@ class Server:
 class Redis:
     url: str | None  # None: the private server
     durability: Literal["second", "fsync", "replica"]
+    timeout: float
 
 
 @dataclass(frozen=True, slots=True)

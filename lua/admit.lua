@@ -1,0 +1,138 @@
+#!lua
+--[[ admit: decide on a batch of new sends. A full Redis refuses this script, and only this one.
+  Args    entries (see include/entries.lua)
+  Moves   nothing -> sending, or queued
+  Returns for each entry, by `result`:
+            'send'       leased to the caller, under lease 1
+            'queued'     with an answer (see include/callers.lua)
+            'duplicate'  with an answer about the send that holds the claim
+            'conflict'   id: the send that used this caller's key for another payload
+            'refused'    limit, cause, wait; nothing stored, claimed or charged
+          and `over`, the observed limits that it exceeded
+  Replay  an entry's id is its token: a stored send is reported, not stored again
+]]
+--! include admission
+--! include callers
+--! include entries
+--! include flights
+--! include turns
+
+local guarded = {}
+
+local function post_guards(priority)
+  for _, waiting in ipairs(queue.all()) do
+    local ours = plan.routes[waiting.route]
+    if ours and waiting.priority >= priority and not guarded[waiting.name] then
+      guarded[waiting.name] = true
+      guards.post_for(waiting.name)
+    end
+  end
+end
+
+local function anyone_ahead(send)
+  if #queue.all() == 0 or health.credential_refused(send) then return false end
+  return redis.call('EXISTS', queue.thread_key(send), tree.key(tree.lane_for(send))) > 0
+end
+
+local function with_result(answer, result)
+  answer.result = result
+  return answer
+end
+
+-- Keeps a repeat's payload, in case the vendor refuses the credential that its twin came with.
+local function lend_credential(entry, twin)
+  local known = entry.credential == twin.credential
+    or twin.spare and twin.spare.credential == entry.credential
+  if known or entry.route ~= twin.route or health.credential_refused(entry) then return end
+  sends.drop_spare(twin)
+  sends.store_payload(entry)
+  twin.spare = {
+    payload = entry.id, credential = entry.credential, key_id = entry.key_id,
+    chunked = entry.chunked or false,
+  }
+  sends.save(twin)
+  if twin.status == 'queued' and health.credential_refused(twin) then
+    queue.remove(twin)
+    flights.use_spare(twin)
+    queue.add(twin, now)
+  end
+end
+
+local function repeat_of(twin, entry)
+  if twin.fingerprint ~= entry.fingerprint then return { result = 'conflict', id = twin.id } end
+  if sends.is_live(twin) then
+    lend_credential(entry, twin)
+    if not twin.repeated then
+      twin.repeated = true
+      sends.save(twin)
+    end
+  end
+  return with_result(callers.answer(twin, entry.stand_in), 'duplicate')
+end
+
+-- Why the send may not wait its turn, if there is a reason.
+local function queue_refusal(send, view, turn, limit)
+  if turn >= send.deadline then
+    local cause = send.stand_in and 'deadline' or 'hold'
+    return { limit = limit, cause = cause, wait = turn - (send.stand_in and send.deadline or now) }
+  end
+  local queued, wait = tally.of_class(send), max(view.ready - now, 0)
+  if queued[1] >= send.max_queue then
+    return { limit = 'max_queue', cause = 'queue_full', wait = wait }
+  end
+  if queued[tally.BYTES] + send.bytes > send.max_queue_bytes then
+    return { limit = 'max_queue_bytes', cause = 'queue_full', wait = wait }
+  end
+end
+
+local function admit(entry, seq)
+  local stored = sends.load(entry.id)
+  if stored and stored.status == 'sending' and not stored.queued_at then
+    return { result = 'send' }
+  elseif stored then
+    return with_result(callers.answer(stored, entry.stand_in), 'queued')
+  end
+
+  local twin = outcomes.claimant(entry)
+  if twin and twin.status == 'queued' and now >= twin.deadline then
+    outcomes.expire(twin)
+    twin = outcomes.claimant(entry)
+  end
+  if twin then return repeat_of(twin, entry) end
+
+  local send = entries.prepare(entry, seq)
+  local counted, over, refusal = admission.check(send)
+  local buckets = limits.buckets(send, 'queue')
+  refusal = admission.impossible(buckets) or refusal
+  if refusal then return with_result(refusal, 'refused') end
+
+  post_guards(plan.priorities[send.class] or 0)
+  local view = guards.inspect(send, health.add_buckets(buckets, send, false))
+  if view.ready <= now and not anyone_ahead(send) then
+    limits.charge(send, counted, now, 'slots')
+    entries.store(send)
+    flights.start(view, now, false)
+    return { result = 'send', over = over }
+  end
+
+  local turn, likely_turn, limit = turns.estimate(view)
+  refusal = queue_refusal(send, view, turn, limit)
+  if refusal then return with_result(refusal, 'refused') end
+  if send.stand_in and send.hold_until and likely_turn > send.hold_until then send.hold_until = now end
+  send.limit, send.turn = limit, likely_turn
+  send.not_before = view.own > now and view.own or nil
+  limits.charge(send, counted, now, 'slots')
+  entries.store(send)
+  queue.add(send, view.own > now and now or view.firm)
+  guarded[tree.queue_of(send)] = tally.of(tree.queue_of(send))[1] > 1 or nil
+  local answer = with_result(callers.answer(send, send.stand_in), 'queued')
+  answer.over = over
+  return answer
+end
+
+-- A parked send whose time has come is ahead of any newcomer.
+if #queue.all() > 0 then queue.unpark_due(16) end
+
+local results, seq = {}, entries.number(#args.entries)
+for i, entry in ipairs(args.entries) do results[i] = admit(entry, seq + i) end
+return call.respond(results)

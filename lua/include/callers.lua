@@ -1,0 +1,52 @@
+--[[ callers: what to tell someone who asked for a send, so that all who ask hear the same.
+    hold_until  callers of a queued send wait until then for the vendor's own reply
+    told        one caller got a stand-in id, so from now on every caller does
+    watched     a caller waits, so each move is signalled and the reply is kept
+  An answer is {answer, id, limit, turn_in} and, by `answer`:
+    'stand_in'  created
+    'wait'      wait: ms until it is worth asking again
+    'busy'      it is queued, and this caller takes no stand-in
+    'ended'     status, reason, error, created, and reply (a blob) if one was kept
+]]
+--! include outcomes
+
+local callers = {}
+do
+  local function ended(send, has_reply)
+    local reply = not has_reply and redis.call('GET', prefix .. 'r:' .. send.id)
+    return {
+      answer = 'ended', status = send.status, reason = send.reason, error = send.error,
+      created = floor(send.created), reply = reply and call.attach(reply) or nil,
+    }
+  end
+
+  local function flag(send, field)
+    if not send[field] then
+      send[field] = true
+      sends.save(send)
+    end
+  end
+
+  local function decide(send, takes_stand_in, has_reply)
+    local gets_stand_in = takes_stand_in and send.stand_in
+    if send.status == 'queued' and now >= send.deadline then outcomes.expire(send) end
+    if not sends.is_live(send) and not (send.status == 'committed' and send.told and gets_stand_in) then
+      return ended(send, has_reply)
+    end
+    local hold_left = (send.hold_until or 0) - now
+    if gets_stand_in and (send.told or send.queued_at and hold_left <= 0) then
+      flag(send, 'told')
+      return { answer = 'stand_in', created = floor(send.created) }
+    end
+    if send.status == 'queued' and hold_left <= 0 then return { answer = 'busy' } end
+    flag(send, 'watched')
+    return { answer = 'wait', wait = hold_left > 0 and hold_left or 1000 }
+  end
+
+  function callers.answer(send, takes_stand_in, has_reply)
+    local answer = decide(send, takes_stand_in, has_reply)
+    answer.id, answer.limit = send.id, send.limit
+  answer.turn_in = send.turn and send.turn > now and send.turn - now or nil
+    return answer
+  end
+end

@@ -1,0 +1,32 @@
+--[[ entries: turning what a sidecar submits (sidecar/policy/entry.py) into a send.
+  An entry has the record's fixed fields (see sends.lua), and `blob`, `hold`, `max_queue`
+  and `max_queue_bytes`.
+]]
+--! include outcomes
+
+local entries = {}
+
+-- Numbers `count` arrivals, and gives the number before the first.
+function entries.number(count)
+  return redis.call('HINCRBY', KEYS[1], 'arrivals', count) - count
+end
+
+function entries.prepare(entry, seq)
+  entry.seq, entry.created, entry.deadline = seq, now, now + entry.ttl
+  entry.generation, entry.attempts, entry.throttles, entry.lease = 1, 0, 0, 0
+  if entry.hold then
+    entry.hold_until = now + entry.hold
+    -- With no stand-in, nobody could be told of a send that went after its caller had left.
+    if not entry.stand_in then
+      entry.deadline = min(entry.deadline, entry.hold_until)
+      entry.hold_until = entry.deadline
+    end
+  end
+  return entry
+end
+
+function entries.store(send)
+  sends.store_payload(send)
+  if send.claim then redis.call('SET', outcomes.claim_key(send), send.id) end
+  sends.save(send)
+end

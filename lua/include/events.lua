@@ -1,0 +1,22 @@
+-- events: the stream of terminal outcomes. An event holds no content and no recipient.
+--! include call
+
+local events = { KEY = prefix .. 'events' }
+
+function events.of(send)
+  return {
+    id = send.id .. ':' .. send.generation .. ':' .. send.status,
+    send_id = send.id, generation = send.generation, status = send.status, reason = send.reason,
+    route = send.route, class = send.class, tenant = send.tenant_name,
+    attempts = send.attempts, throttles = send.throttles, error = send.error,
+    vendor_id = send.vendor_ids and send.vendor_ids[1],
+    vendor_ids = send.vendor_ids and send.vendor_ids[2] and send.vendor_ids,
+    created_at = floor(send.created), time = floor(send.ended or now),
+  }
+end
+
+function events.emit(event)
+  redis.call('XADD', events.KEY, '*', 'event', cjson.encode(event))
+  local kind = table.concat({ event.route or '', event.status, event.reason or '' }, ':')
+  call.outcomes[kind] = (call.outcomes[kind] or 0) + 1
+end

@@ -1,0 +1,116 @@
+--[[ kinds: the arithmetic of each kind of bucket.
+  A bucket is {kind, key, limit, cost, level}. Each kind has
+    room(bucket, cost, after)  when `cost` fits, supposing that `after` were charged first
+    charge(bucket, at)
+]]
+--! include state
+
+local kinds = { rate = {}, quota = {}, concurrency = {}, hold = {} }
+
+-- A dispatch that is late by up to this long is charged as if on time, or timers would cost pace.
+kinds.SLACK = 15
+-- The answer when room depends on another call ending, not on time.
+kinds.OPEN_ENDED = math.huge
+
+-- Rate: GCRA. `due` is when the bucket will have leaked empty.
+do
+  local function leaking(bucket)
+    local leak, interval = state.get(bucket.key), bucket.limit.interval
+    if leak.due and leak.interval ~= interval and leak.due > now then
+      leak.due = now + (leak.due - now) * interval / leak.interval -- the same debt, at the new rate
+      leak.interval = interval
+      state.keep(bucket.key, leak.due + 1000)
+    end
+    return leak
+  end
+
+  function kinds.rate.room(bucket, cost, after)
+    local limit, due = bucket.limit, leaking(bucket).due or 0
+    if after then due = max(due, now) + after * limit.interval end
+    return due + (min(cost, limit.burst) - limit.burst) * limit.interval
+  end
+
+  function kinds.rate.charge(bucket, at)
+    local leak = leaking(bucket)
+    leak.interval = bucket.limit.interval
+    leak.due = max(leak.due or 0, at) + bucket.cost * leak.interval
+    state.keep(bucket.key, leak.due + 1000)
+  end
+end
+
+-- Quota: a log of {time, cost} pairs, oldest first. A large quota merges close charges into the
+-- later one, which bounds the log and errs on the strict side.
+do
+  local EXACT_UP_TO = 128
+
+  local function current(bucket)
+    local log = state.get(bucket.key)
+    while log[1] and log[1][1] + bucket.limit.period <= now do table.remove(log, 1) end
+    return log
+  end
+
+  function kinds.quota.room(bucket, cost, after)
+    local amount, period = bucket.limit.amount, bucket.limit.period
+    if cost > amount then return now + 1e12 end
+    local wanted = cost + (after or 0)
+    local laps = floor((wanted - 1) / amount)
+    local spare, log, moment = amount - (wanted - laps * amount), current(bucket), 0
+    for i = #log, 1, -1 do
+      spare = spare - log[i][2]
+      if spare < 0 then
+        moment = log[i][1] + period
+        break
+      end
+    end
+    return laps == 0 and moment or max(moment, now) + laps * period
+  end
+
+  function kinds.quota.charge(bucket)
+    local log, limit = current(bucket), bucket.limit
+    local last, slot = log[#log], limit.amount > EXACT_UP_TO and limit.period / EXACT_UP_TO
+    if last and slot and floor(last[1] / slot) == floor(now / slot) then
+      last[1], last[2] = now, last[2] + bucket.cost
+    else
+      log[#log + 1] = { now, bucket.cost }
+    end
+    state.keep(bucket.key, now + limit.period)
+  end
+
+  function kinds.quota.refund(key, charged_at, cost, period)
+    if charged_at + period <= now then return end
+    local log = state.get(key)
+    for i, pair in ipairs(log) do
+      if pair[1] >= charged_at then
+        local ends = log[#log][1] + period
+        pair[2] = pair[2] - cost
+        if pair[2] <= 0 then table.remove(log, i) end
+        return state.keep(key, #log > 0 and ends or 0)
+      end
+    end
+  end
+end
+
+-- Concurrency: a count. Each holder's record names the slot, and a lapsed lease frees it.
+function kinds.concurrency.room(bucket, _, after)
+  local taken = (state.get(bucket.key).taken or 0) + (after or 0)
+  return taken < bucket.limit.amount and 0 or kinds.OPEN_ENDED
+end
+
+function kinds.concurrency.charge(bucket)
+  local slots = state.get(bucket.key)
+  slots.taken = (slots.taken or 0) + 1
+  state.keep(bucket.key, math.huge)
+end
+
+function kinds.concurrency.release(key)
+  local slots = state.get(key)
+  slots.taken = (slots.taken or 1) - 1
+  state.keep(key, slots.taken > 0 and math.huge or 0)
+end
+
+-- Hold: closed until a moment, whatever the cost. Cooldowns and breakers are holds.
+function kinds.hold.room(bucket)
+  return bucket.limit.ends
+end
+
+function kinds.hold.charge() end

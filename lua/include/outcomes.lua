@@ -1,0 +1,95 @@
+--[[ outcomes: the one way in which a send ends.
+    d:<claim>      the id of the send that holds a dedupe claim
+    r:<id>         the vendor's sealed reply, for repeats and for callers that wait
+    v:<vendor id>  the id of the send that the vendor knows by it
+    dead           dead letters, by when they ended. Each keeps its record and payload.
+]]
+--! include events
+--! include limits
+
+local outcomes = { DEAD = prefix .. 'dead' }
+do
+  local REPLY_FOR_WAITERS = 60000
+
+  function outcomes.claim_key(send)
+    return prefix .. 'd:' .. send.claim
+  end
+
+  function outcomes.may_have_gone(send)
+    return send.status == 'committed' or send.reason == 'outcome_unknown'
+  end
+
+  -- The send that holds this claim, if any does.
+  function outcomes.claimant(entry)
+    local id = entry.claim and redis.call('GET', outcomes.claim_key(entry))
+    local send = id and sends.load(id)
+    if send and (sends.is_live(send) or outcomes.may_have_gone(send) and now < send.ended + send.window) then
+      return send
+    end
+  end
+
+  function outcomes.keep_reply(send, reply, ends)
+    redis.call('SET', prefix .. 'r:' .. send.id, reply,
+      'PX', call.ms_until(max(ends or 0, now + REPLY_FOR_WAITERS)))
+  end
+
+  -- `ours` is false for a send that had already ended: another may hold its claim by now.
+  local function settle_claim(send, ours)
+    if not send.claim then return nil end
+    local key = outcomes.claim_key(send)
+    local holder = not ours and redis.call('GET', key)
+    if holder and holder ~= send.id then return nil end
+    if not outcomes.may_have_gone(send) then
+      redis.call('DEL', key)
+      return nil
+    end
+    redis.call('SET', key, send.id, 'PX', call.ms_until(now + send.window))
+    return now + send.window
+  end
+
+  -- Ends a send that is neither in the queue nor in flight, and writes its event.
+  function outcomes.finish(send, status, reason, reply)
+    if status ~= 'committed' and (send.doubts or 0) > 0 then
+      status, reason = 'dead_lettered', 'outcome_unknown'
+    end
+    local was_live = sends.is_live(send)
+    send.status, send.reason, send.ended = status, reason, now
+    if not outcomes.may_have_gone(send) then limits.refund(send, true) end
+    if reason ~= 'outcome_unknown' then send.refunds = nil end
+    limits.release(send, 'slots')
+    sends.drop_spare(send)
+
+    local claimed_until = settle_claim(send, was_live)
+    if reply and (send.watched or status == 'committed' and claimed_until) then
+      outcomes.keep_reply(send, reply, claimed_until)
+    end
+    if status == 'dead_lettered' then
+      redis.call('ZADD', outcomes.DEAD, now, send.id)
+    else
+      send.kept_until = max(now + max(plan.retention, REPLY_FOR_WAITERS), claimed_until or 0)
+      redis.call('UNLINK', sends.payload_key(send))
+      for _, vendor_id in ipairs(send.vendor_ids or {}) do
+        redis.call('SET', prefix .. 'v:' .. vendor_id, send.id, 'PX', call.ms_until(send.kept_until))
+      end
+    end
+    events.emit(events.of(send))
+    signals.moved(send)
+    sends.save(send)
+  end
+
+  -- Ends a queued send whose time is up. Without a stand-in its caller has waited, and is told.
+  function outcomes.expire(send)
+    queue.remove(send)
+    if send.hold_until and not send.stand_in then
+      outcomes.finish(send, 'returned', 'withdrawn')
+    else
+      outcomes.finish(send, 'dead_lettered', 'expired')
+    end
+  end
+
+  -- Starts a dead letter's next generation, which will have an outcome of its own.
+  function outcomes.reopen(send)
+    redis.call('ZREM', outcomes.DEAD, send.id)
+    send.generation = send.generation + 1
+  end
+end

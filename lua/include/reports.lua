@@ -1,0 +1,19 @@
+-- reports: a send as operators and look-ups see it.
+--! include sends
+
+local reports = {}
+
+function reports.of(send, with_payload)
+  local payload = with_payload and not send.chunked and redis.call('GET', sends.payload_key(send))
+  local function ms(moment) return moment and floor(moment) end
+  return {
+    id = send.id, status = send.status, reason = send.reason, generation = send.generation,
+    route = send.route, class = send.class, tenant = send.tenant_name, limit = send.limit,
+    messages = sends.costs(send)[2], attempts = send.attempts, throttles = send.throttles,
+    error = send.error, vendor_ids = send.vendor_ids, stand_in = send.told,
+    created_at = ms(send.created), queued_at = ms(send.queued_at), sent_at = ms(send.granted),
+    ended_at = ms(send.ended), deadline = ms(send.deadline),
+    account = send.account, payload = send.payload or send.id,
+    blob = payload and call.attach(payload) or nil,
+  }
+end

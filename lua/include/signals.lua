@@ -1,0 +1,25 @@
+-- signals: one message a call tells every sidecar of new work and of sends that callers await.
+-- A lost message only delays them: they also look once a second.
+--! include call
+
+local signals = {}
+do
+  local wake, moved = nil, {}
+
+  function signals.work_at(moment)
+    wake = min(wake or moment, moment)
+  end
+
+  function signals.moved(send)
+    if send.watched then moved[#moved + 1] = send.id end
+  end
+
+  call.before_return(function()
+    if wake or #moved > 0 then
+      redis.call('PUBLISH', prefix .. 'signals', cjson.encode({
+        work_in = wake and max(0, wake - now),
+        moved = #moved > 0 and moved or nil,
+      }))
+    end
+  end)
+end

@@ -1,0 +1,38 @@
+-- state: small expiring tables (buckets, cooldowns), read once and written once in a call.
+--! include call
+
+local state = {}
+do
+  local tables, ends = {}, {}
+
+  function state.get(key)
+    local found = tables[key]
+    if not found then
+      local packed = redis.call('GET', prefix .. key)
+      found = packed and cmsgpack.unpack(packed) or {}
+      tables[key] = found
+    end
+    return found
+  end
+
+  -- Stores the changes made to state.get(key), until `moment` (math.huge: until dropped).
+  function state.keep(key, moment)
+    ends[key] = moment
+  end
+
+  function state.drop(key)
+    tables[key], ends[key] = {}, 0
+  end
+
+  call.before_return(function()
+    for key, moment in pairs(ends) do
+      if moment <= now then
+        redis.call('DEL', prefix .. key)
+      elseif moment == math.huge then
+        redis.call('SET', prefix .. key, cmsgpack.pack(tables[key]))
+      else
+        redis.call('SET', prefix .. key, cmsgpack.pack(tables[key]), 'PX', call.ms_until(moment))
+      end
+    end
+  end)
+end

@@ -1,0 +1,52 @@
+-- tally: what is queued below each node of the tree, and in each class, without scanning.
+-- A row is {requests, messages, segments, bytes, lanes in use, sends parked}.
+--! include sends
+--! include tree
+
+local tally = { BYTES = 4, LANES = 5, PARKED = 6 }
+do
+  local key, rows, changed = prefix .. 'tally', {}, {}
+
+  function tally.of(name)
+    if not rows[name] then
+      local packed = redis.call('HGET', key, name)
+      rows[name] = packed and cmsgpack.unpack(packed) or { 0, 0, 0, 0, 0, 0 }
+    end
+    return rows[name]
+  end
+
+  function tally.of_class(send)
+    return tally.of(send.route .. ':' .. send.class)
+  end
+
+  -- Counts a send in (sign 1) or out (sign -1).
+  function tally.count(send, sign)
+    local costs, before = sends.costs(send), tally.of(send.lane)[1]
+    local lanes = (before == 0 or before + sign == 0) and sign or 0
+    local function add(name)
+      local row = tally.of(name)
+      for unit = 1, 3 do row[unit] = row[unit] + sign * costs[unit] end
+      row[tally.BYTES] = row[tally.BYTES] + sign * send.bytes
+      row[tally.LANES] = row[tally.LANES] + lanes
+      changed[name] = true
+    end
+    add(send.route .. ':' .. send.class)
+    for _, node in ipairs(tree.path(send.lane)) do add(node.name) end
+  end
+
+  function tally.count_parked(send, sign)
+    local row = tally.of(send.lane)
+    row[tally.PARKED] = row[tally.PARKED] + sign
+    changed[send.lane] = true
+  end
+
+  call.before_return(function()
+    for name in pairs(changed) do
+      if rows[name][1] == 0 then
+        redis.call('HDEL', key, name)
+      else
+        redis.call('HSET', key, name, cmsgpack.pack(rows[name]))
+      end
+    end
+  end)
+end

@@ -1,0 +1,136 @@
+--[[ tree: the index that finds the next lane to serve.
+  A queue is named route:class:key. Below it come account, credential, region (country or domain),
+  tenant and sender; region and tenant only where a limit needs them. A leaf is a lane.
+    n:<node>   its children, by a lower bound on when each can send; a lane's sends, by arrival
+    o:<queue>  all its lanes, by when each became due, so that they take turns
+  Scores only steer the search. A send's own buckets decide whether it goes.
+]]
+--! include signals
+
+local tree = {}
+
+-- How narrow a bucket is: every send below a node of this level or deeper shares it.
+local LEVEL = { queue = 0, account = 1, credential = 2, region = 3, tenant = 4, lane = 5, send = 6 }
+
+do
+  local LEVEL_OF_MARK = {
+    a = LEVEL.account, c = LEVEL.credential, r = LEVEL.region, t = LEVEL.tenant, s = LEVEL.lane,
+  }
+  local paths = {}
+
+  function tree.queue_of(send)
+    return send.route .. ':' .. send.class .. ':' .. send.key_id
+  end
+
+  local function shared_region(send)
+    local region
+    for _, target in ipairs(send.targets) do
+      local own = target[2] .. target[3]
+      if region and region ~= own then return nil end
+      region = own
+    end
+    return region
+  end
+
+  function tree.lane_for(send)
+    local splits = plan.routes[send.route] or {}
+    local region = splits.by_region and shared_region(send)
+    return tree.queue_of(send) .. '/a' .. send.account .. '/c' .. send.credential
+      .. (region and '/r' .. region or '') .. (splits.by_tenant and '/t' .. send.tenant or '')
+      .. '/s' .. send.sender
+  end
+
+  -- The nodes from a lane's queue down to the lane itself, each {name, label, level}.
+  function tree.path(lane)
+    local path = paths[lane]
+    if not path then
+      path = {}
+      for label in string.gmatch(lane, '[^/]+') do
+        local parent = path[#path]
+        local level = parent and LEVEL_OF_MARK[string.sub(label, 1, 1)] or LEVEL.queue
+        local name = parent and parent.name .. '/' .. label or label
+        path[#path + 1] = { name = name, label = label, level = level }
+        if level == LEVEL.region then path.has_region = true end
+        if level == LEVEL.tenant then path.has_tenant = true end
+      end
+      paths[lane] = path
+    end
+    return path
+  end
+
+  function tree.key(node)
+    return prefix .. 'n:' .. node
+  end
+
+  local function turns_key(queue)
+    return prefix .. 'o:' .. queue
+  end
+
+  local function lowest(key)
+    local found = redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')
+    return found[1], tonumber(found[2])
+  end
+
+  function tree.head(lane)
+    return redis.call('ZRANGE', tree.key(lane), 0, 0)[1]
+  end
+
+  -- Says that a lane with sends in it may be able to send from `moment` on.
+  function tree.offer(lane, moment)
+    local path = tree.path(lane)
+    for i = 2, #path do
+      redis.call('ZADD', tree.key(path[i - 1].name), 'LT', moment, path[i].label)
+    end
+    redis.call('ZADD', turns_key(path[1].name), 'LT', moment, lane)
+    signals.work_at(moment)
+  end
+
+  -- Takes an empty lane out, and each ancestor that it leaves empty.
+  function tree.prune(lane)
+    local path = tree.path(lane)
+    redis.call('ZREM', turns_key(path[1].name), lane)
+    for i = #path, 2, -1 do
+      local siblings = tree.key(path[i - 1].name)
+      redis.call('ZREM', siblings, path[i].label)
+      if redis.call('EXISTS', siblings) == 1 then return end
+    end
+  end
+
+  -- Corrects the scores along one path. `room_at(level)` bounds every send below that level.
+  function tree.correct(lane, lane_ready, room_at)
+    local path = tree.path(lane)
+    for i = #path, 2, -1 do
+      local score = lane_ready
+      if i < #path then
+        local _, soonest_child = lowest(tree.key(path[i].name))
+        score = soonest_child and max(soonest_child, room_at(path[i].level))
+      end
+      if score then redis.call('ZADD', tree.key(path[i - 1].name), 'XX', score, path[i].label) end
+    end
+  end
+
+  -- The earliest that anything in the queue's lanes can go, as far as is known.
+  function tree.soonest(queue)
+    local _, score = lowest(tree.key(queue))
+    return score
+  end
+
+  function tree.first_lane(queue)
+    local node = queue
+    repeat
+      local label = tree.head(node)
+      if not label then return nil end
+      node = node .. '/' .. label
+    until string.sub(label, 1, 1) == 's'
+    return node
+  end
+
+  -- The lane that has been due for longest, and since when.
+  function tree.most_overdue(queue)
+    return lowest(turns_key(queue))
+  end
+
+  function tree.set_due(lane, moment)
+    redis.call('ZADD', turns_key(tree.path(lane)[1].name), 'XX', moment, lane)
+  end
+end

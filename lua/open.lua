@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+--[[ open: set a partition up if it is new, and hand over its hashing key.
+  KEYS    1 the partition's anchor (hash)   2 a key that never exists
+  ARGV    1 the id of the caller's hashing key
+          2.. pairs of "key:<id of a sealing key>" and the hashing key sealed under it
+  Writes  those pairs, if the partition is new or already uses that hashing key
+  Returns the anchor's fields and values
+  Replay  harmless
+]]
+
+local format, hash_id = unpack(redis.call('HMGET', KEYS[1], 'format', 'hash_id'))
+if not format then
+  redis.call('HSET', KEYS[1], 'format', '1', 'hash_id', ARGV[1], unpack(ARGV, 2))
+elseif format == '1' and hash_id == ARGV[1] then
+  for i = 2, #ARGV, 2 do redis.call('HSETNX', KEYS[1], ARGV[i], ARGV[i + 1]) end
+end
+return redis.call('HGETALL', KEYS[1])

@@ -1,0 +1,168 @@
+#!lua flags=allow-oom
+--[[ settle: record what came of a batch of attempts.
+  Args    jitter (0 to 1), and results: {id, lease, verdict, error, reply (a blob), direct}
+          `direct` means that the sidecar has the send's caller on the line. By verdict:
+            'accepted'      vendor_ids            -> committed
+            'rejected'                            -> returned, or dead_lettered if it was queued
+            'unauthorised'                        -> returned, or queued if it was queued
+            'throttled'     scope, wait, may_be_wider  -> queued; costs no attempt
+            'not_sent'      wait                  -> queued, or dead_lettered (exhausted)
+            'unknown'       wait                  -> dead_lettered (outcome_unknown), or queued
+            'unused'        the grant went stale  -> queued; costs no attempt
+            'abandoned'     the reply to `admit` was lost, and the caller has an error -> returned
+  Returns for each: status and reason; with `direct`, an answer (see include/callers.lua)
+  Replay  a lease settles once. A clear verdict on an attempt in doubt resolves the doubt.
+]]
+--! include callers
+--! include flights
+--! include turns
+
+-- Queues a landed send again, unless its caller is better served by the error in hand.
+local function requeue(send, result, reply)
+  local view = guards.inspect_queued(send)
+  send.turn = view.firm
+  if not send.queued_at and send.hold_until then
+    local turn, likely_turn, limit = turns.estimate(view)
+    send.limit, send.turn = limit, likely_turn
+    if turn >= send.deadline then return outcomes.finish(send, 'returned', result.verdict, reply) end
+    if send.stand_in and likely_turn > send.hold_until then send.hold_until = now end
+  end
+  queue.add(send, view.own > now and now or view.firm)
+  signals.moved(send)
+end
+
+local function spare_attempt(send)
+  send.attempts = send.attempts - 1
+end
+
+-- Each gives true if the send is to go again. Health is told first, while the flight is on.
+local on = {}
+
+function on.accepted(send, result, reply)
+  health.on_result(send, true)
+  flights.land(send)
+  send.vendor_ids = result.vendor_ids
+  outcomes.finish(send, 'committed', nil, reply)
+end
+
+function on.rejected(send, _, reply)
+  health.on_result(send, false)
+  flights.land(send)
+  local caller_has_error = not send.queued_at and send.hold_until
+  outcomes.finish(send, caller_has_error and 'returned' or 'dead_lettered', 'rejected', reply)
+end
+
+function on.unauthorised(send, _, reply)
+  health.on_unauthorised(send)
+  flights.land(send)
+  if not send.queued_at and send.hold_until then
+    return outcomes.finish(send, 'returned', 'unauthorised', reply)
+  end
+  if send.spare then flights.use_spare(send) end
+  spare_attempt(send)
+  return true
+end
+
+function on.throttled(send, result)
+  health.on_throttle(send, result, send.targets)
+  flights.land(send)
+  spare_attempt(send)
+  send.throttles = send.throttles + 1
+  return true
+end
+
+function on.not_sent(send, result, reply)
+  local outage = health.on_failure(send, false, result.wait)
+  flights.land(send)
+  if not outage then return flights.retry(send, reply) end
+  spare_attempt(send)
+  return true
+end
+
+function on.unknown(send, result, reply)
+  local outage = health.on_failure(send, true, result.wait)
+  flights.land(send)
+  if outage and send.resend then spare_attempt(send) end
+  return flights.doubt(send, reply)
+end
+
+function on.unused(send)
+  flights.land(send)
+  spare_attempt(send)
+  return true
+end
+
+local function settle_current(send, result, reply)
+  send.error = result.error or result.verdict ~= 'accepted' and send.error or nil
+  if not on[result.verdict](send, result, reply) then return end
+  if result.verdict ~= 'unknown' then limits.refund(send, false) end
+  requeue(send, result, reply)
+end
+
+-- A clear verdict on an attempt whose lease lapsed or whose call timed out.
+local function settle_late(send, result, reply)
+  local dead = send.status == 'dead_lettered'
+  if not dead and not sends.is_live(send) then return end
+  send.doubts, send.doubted, send.error = send.doubts - 1, nil, result.error
+  sends.save(send)
+  if result.verdict == 'accepted' then
+    if send.status == 'queued' then queue.remove(send) end
+    if send.status == 'sending' then flights.land(send) end
+    if dead then outcomes.reopen(send) end
+    send.vendor_ids = result.vendor_ids
+    return outcomes.finish(send, 'committed', nil, reply)
+  end
+  if not dead or send.doubts > 0 then return end
+  outcomes.reopen(send)
+  local twin = outcomes.claimant(send)
+  if result.verdict == 'rejected' then
+    outcomes.finish(send, 'dead_lettered', 'rejected', reply)
+  elseif now >= send.deadline or twin and twin ~= send then
+    outcomes.finish(send, 'dead_lettered', 'expired')
+  else
+    send.reason, send.ended = nil, nil
+    if send.claim then redis.call('SET', outcomes.claim_key(send), send.id) end
+    queue.add(send, now)
+  end
+end
+
+-- The sidecar never made the call. A record with no send stops an `admit` that is still on its way.
+local function abandon(send, result)
+  if not send then
+    return sends.save({
+      id = result.id, status = 'returned', reason = 'abandoned', generation = 1, lease = 0,
+      created = now, ended = now, kept_until = now + 600000,
+    })
+  end
+  if send.status == 'sending' and not send.queued_at then
+    flights.land(send)
+    spare_attempt(send)
+  elseif send.status == 'queued' and not send.repeated then
+    queue.remove(send)
+  elseif send.status == 'dead_lettered' and send.doubted == 1 and not send.queued_at then
+    send.doubts, send.doubted = 0, nil
+    outcomes.reopen(send)
+  else
+    return
+  end
+  outcomes.finish(send, 'returned', 'abandoned')
+end
+
+local function settle(result)
+  local send, reply = sends.load(result.id), result.reply and call.blob(result.reply)
+  if result.verdict == 'abandoned' then
+    abandon(send, result)
+  elseif send and send.status == 'sending' and send.lease == result.lease then
+    settle_current(send, result, reply)
+  elseif send and send.doubted == result.lease and result.verdict ~= 'unknown' then
+    settle_late(send, result, reply)
+  end
+  if not send then return { status = 'gone' } end
+  local report = result.direct and callers.answer(send, send.stand_in, true) or {}
+  report.status, report.reason = send.status, send.reason
+  return report
+end
+
+local reports = {}
+for i, result in ipairs(args.results) do reports[i] = settle(result) end
+return call.respond(reports)

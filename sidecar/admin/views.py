@@ -1,0 +1,29 @@
+"""Stored things in the shape that the admin API documents."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sidecar.store.records import Stored
+
+_ALWAYS_PRESENT = ("reason", "error", "tenant", "limit")
+_MOMENTS = ("created_at", "queued_at", "sent_at", "ended_at", "deadline")
+
+
+def iso_time(milliseconds: float | None) -> str | None:
+    if milliseconds is None:
+        return None
+    moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def send_view(stored: Stored) -> dict[str, Any]:
+    fields = stored.fields
+    vendor_ids = fields.get("vendor_ids", [])
+    return {
+        **dict.fromkeys(_ALWAYS_PRESENT),
+        **fields,
+        **{name: iso_time(fields.get(name)) for name in _MOMENTS},
+        "stand_in": bool(fields.get("stand_in")),
+        "vendor_id": vendor_ids[0] if vendor_ids else None,
+        "vendor_ids": vendor_ids,
+    }

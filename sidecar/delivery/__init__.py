@@ -1,0 +1,1 @@
+"""Calling vendors: the dispatcher, and the courier that every send goes through."""

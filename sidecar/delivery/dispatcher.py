@@ -1,0 +1,100 @@
+"""Takes queued sends as their turns come. Between turns it sleeps on a timer or a signal."""
+
+import asyncio
+import math
+import time
+import uuid
+from collections.abc import Callable
+
+from sidecar.config.settings import DEFAULT_CLASS, Route, Settings
+from sidecar.delivery.courier import Courier
+from sidecar.metrics import Metrics
+from sidecar.store.errors import StoreDown
+from sidecar.store.partition import Partition
+from sidecar.store.records import Grant
+from sidecar.tasks import Tasks
+
+_MAX_IN_FLIGHT = 1024
+_RESERVED = 64  # of those, kept for the highest priority: slow calls must not crowd it out
+_BATCH = 32
+_RETRY_AFTER = 0.2
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        partition: Partition,
+        courier: Courier,
+        settings: Callable[[], Settings],
+        metrics: Metrics,
+    ) -> None:
+        self._partition = partition
+        self._courier = courier
+        self._settings = settings
+        self._metrics = metrics
+        self._due = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = math.inf
+        self._short_of_room = False
+        self._stopping = False
+        self.deliveries = Tasks()
+
+    def wake(self, within: float) -> None:
+        moment = time.monotonic() + within
+        if within <= 0:
+            self._due.set()
+        elif moment < self._timer_at:
+            self._cancel_timer()
+            self._timer_at = moment
+            # uvloop counts in whole milliseconds, and an early call would find nothing.
+            delay = math.ceil(within * 1000) / 1000
+            self._timer = asyncio.get_running_loop().call_later(delay, self._due.set)
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_at = None, math.inf
+
+    def stop(self) -> None:
+        """Ends `run` after the claim in hand, whose sends would otherwise be left to lapse."""
+        self._stopping = True
+        self._due.set()
+
+    async def run(self) -> None:
+        while await self._due.wait() and not self._stopping:
+            self._due.clear()
+            self._cancel_timer()
+            await self.run_once()
+        self._cancel_timer()
+
+    async def run_once(self) -> None:
+        room = _MAX_IN_FLIGHT - len(self.deliveries)
+        most = min(room, _BATCH)
+        reserved = min(max(most - (room - _RESERVED), 0), most)
+        self._short_of_room = reserved > 0 or most == 0
+        if most == 0:
+            return
+        settings = self._settings()
+        grants, next_in = await self._claim(most, reserved)
+        for grant in grants:
+            route = self._settings().routes.get(grant.route) or settings.routes[grant.route]
+            self.deliveries.start(self._deliver(route, grant))
+        if next_in is not None:
+            # Without room, "there is more" would spin. A delivery that ends wakes us instead.
+            self.wake(max(next_in, 0.02) if self._short_of_room and not grants else next_in)
+
+    async def _claim(self, most: int, reserved: int) -> tuple[list[Grant], float | None]:
+        """Asks under one token until it hears, since a lost reply may have held grants."""
+        token, asked_at = uuid.uuid4().hex, time.monotonic()
+        while True:
+            try:
+                return await self._partition.claim(token, asked_at, most, reserved)
+            except StoreDown:
+                await asyncio.sleep(_RETRY_AFTER)
+
+    async def _deliver(self, route: Route, grant: Grant) -> None:
+        known_class = grant.class_name if grant.class_name in route.handling else DEFAULT_CLASS
+        self._metrics.queue_wait.labels(route.name, known_class).observe(grant.waited)
+        await self._courier.deliver(self._partition, route, grant)
+        if self._short_of_room:
+            self._due.set()

@@ -1,0 +1,53 @@
+"""Writes verdicts to Redis, and keeps those that it cannot write until it can."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import replace
+
+from sidecar import logs
+from sidecar.store.errors import StoreDown
+from sidecar.store.partition import Partition
+from sidecar.store.records import Settled, Settlement
+from sidecar.tasks import Tasks
+from sidecar.vendors.base import Accepted, Rejected, Unknown
+
+_RETRY_AFTER = 0.2
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.unwritten = Tasks()
+        # By partition: the (send id, lease) pairs to renew, until their verdicts are written.
+        self.leases: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
+
+    async def record(self, partition: Partition, settlement: Settlement) -> Settled | None:
+        """None if Redis is away, in which case the verdict is written when it returns."""
+        try:
+            return await self._write(partition, settlement)
+        except StoreDown:
+            # A caller who now gets an error will ask again, so the send must not wait to go too.
+            went_nowhere = not isinstance(settlement.verdict, Accepted | Rejected | Unknown)
+            if settlement.direct and went_nowhere:
+                settlement = replace(settlement, verdict="abandoned")
+            self.unwritten.start(self._write_later(partition, replace(settlement, direct=False)))
+            return None
+
+    def abandon(self, partition: Partition, send_id: str) -> None:
+        """Undoes an admission whose reply never came, and whose caller was given an error."""
+        self.unwritten.start(self._write_later(partition, Settlement(send_id, 1, "abandoned")))
+
+    async def _write_later(self, partition: Partition, settlement: Settlement) -> None:
+        while True:
+            try:
+                await self._write(partition, settlement)
+            except StoreDown:
+                await asyncio.sleep(_RETRY_AFTER)
+            else:
+                return
+
+    async def _write(self, partition: Partition, settlement: Settlement) -> Settled:
+        settled = await partition.settle(settlement)
+        self.leases[partition.name].discard((settlement.send_id, settlement.lease))
+        if settled.status == "dead_lettered":
+            logs.warning("dead_lettered", send_id=settlement.send_id, reason=settled.reason)
+        return settled

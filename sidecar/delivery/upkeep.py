@@ -1,0 +1,68 @@
+"""Once a second: renews this sidecar's leases, and ends lapsed leases and expired sends."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from sidecar import logs
+from sidecar.delivery.ledger import Ledger
+from sidecar.metrics import Metrics
+from sidecar.store.errors import StoreDown
+from sidecar.store.partition import Partition
+
+_INTERVAL = 1.0
+_RENEWALS_A_CALL = 256
+# After an outage every lease looks lapsed. Their holders get this long to come back first.
+_GRACE_AFTER_OUTAGE = 4.0
+
+
+class Upkeep:
+    def __init__(
+        self, partition: Partition, ledger: Ledger, metrics: Metrics, on_backlog: Callable[[], None]
+    ) -> None:
+        self._partition = partition
+        self._ledger = ledger
+        self._metrics = metrics
+        self._on_backlog = on_backlog
+        self._reap_from = 0.0
+        self._depths: dict[tuple[str, str], int] = {}
+        self.trouble: str | None = None
+
+    async def run(self) -> None:
+        next_renewal = 0.0
+        while True:
+            renew = time.monotonic() >= next_renewal
+            if renew:
+                next_renewal = time.monotonic() + _INTERVAL / 2
+            try:
+                more = await self.run_once(renew)
+            except StoreDown as error:
+                self._note(str(error))
+                self._reap_from = time.monotonic() + _GRACE_AFTER_OUTAGE
+                await asyncio.sleep(_INTERVAL / 4)
+            else:
+                self._note(None)
+                await asyncio.sleep(0 if more else _INTERVAL)
+
+    async def run_once(self, renew: bool = True) -> bool:
+        """Whether work is left."""
+        leases = list(self._ledger.leases[self._partition.name]) if renew else []
+        while len(leases) > _RENEWALS_A_CALL:
+            await self._partition.tend(leases[-_RENEWALS_A_CALL:], reap=False)
+            del leases[-_RENEWALS_A_CALL:]
+        found = await self._partition.tend(leases, reap=time.monotonic() >= self._reap_from)
+        self._depths = dict.fromkeys(self._depths, 0) | found.depths
+        for labels, depth in self._depths.items():
+            self._metrics.queue_depth.labels(*labels).set(depth)
+        self._metrics.dead_letters.labels(self._partition.name).set(found.dead_letters)
+        if found.depths and renew:
+            self._on_backlog()  # in case a signal was lost
+        return found.more
+
+    def _note(self, trouble: str | None) -> None:
+        if trouble and not self.trouble:
+            logs.warning("redis_down", partition=self._partition.name, cause=trouble)
+        elif self.trouble and not trouble:
+            logs.info("redis_back", partition=self._partition.name)
+        self.trouble = trouble
+        self._metrics.redis_up.labels(self._partition.name).set(trouble is None)

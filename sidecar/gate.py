@@ -1,0 +1,84 @@
+"""The running core that the listeners share: the store, the courier and the background loops."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
+
+from sidecar import logs
+from sidecar.config.settings import Settings
+from sidecar.delivery.courier import Courier
+from sidecar.delivery.dispatcher import Dispatcher
+from sidecar.delivery.ledger import Ledger
+from sidecar.delivery.upkeep import Upkeep
+from sidecar.metrics import Metrics
+from sidecar.proxy.upstream import Upstream
+from sidecar.store.partition import Partition
+from sidecar.store.scripts import Scripts
+from sidecar.store.store import Store, open_store
+from sidecar.tasks import Tasks
+
+_LAST_WRITES_WITHIN = 5
+
+
+class Gate:
+    def __init__(self, settings: Settings, store: Store, metrics: Metrics) -> None:
+        self.settings = settings
+        self.store = store
+        self.metrics = metrics
+        self.upstream = Upstream()
+        self.ledger = Ledger()
+        self.courier = Courier(self.upstream, self.ledger, metrics)
+        self._dispatchers: list[Dispatcher] = []
+        self._upkeeps: list[Upkeep] = []
+        self._dispatching = Tasks()
+        self._loops = Tasks()
+        metrics.in_flight.set_function(lambda: sum(map(len, self.ledger.leases.values())))
+
+    @property
+    def trouble(self) -> str | None:
+        """Why sends cannot be taken, if they cannot."""
+        return next((upkeep.trouble for upkeep in self._upkeeps if upkeep.trouble), None)
+
+    async def start(self, partition: Partition) -> None:
+        dispatcher = Dispatcher(partition, self.courier, lambda: self.settings, self.metrics)
+        upkeep = Upkeep(partition, self.ledger, self.metrics, partial(dispatcher.wake, 0))
+        self._dispatchers.append(dispatcher)
+        self._upkeeps.append(upkeep)
+        if self.settings.server.dispatch:
+            partition.signals.on_work = dispatcher.wake
+            self._dispatching.start(dispatcher.run())
+        self._loops.start(partition.signals.listen())
+        self._loops.start(upkeep.run())
+        with suppress(TimeoutError):  # without signals it is slower, but still right
+            await asyncio.wait_for(partition.signals.subscribed.wait(), 1)
+
+    async def aclose(self) -> None:
+        """Finishes what is in flight, and leaves the queue to other sidecars."""
+        for dispatcher in self._dispatchers:
+            dispatcher.stop()
+        await self._dispatching.finish(_LAST_WRITES_WITHIN)
+        longest_call = max(route.timeout for route in self.settings.routes.values())
+        for dispatcher in self._dispatchers:
+            await dispatcher.deliveries.finish(longest_call + _LAST_WRITES_WITHIN)
+        await self.ledger.unwritten.finish(_LAST_WRITES_WITHIN)
+        for leases in self.ledger.leases.values():
+            for send_id, _ in leases:
+                logs.warning("result_not_written", send_id=send_id)
+        await self._loops.cancel()
+        await self.upstream.close()
+
+
+@asynccontextmanager
+async def open_gate(
+    settings: Settings, environ: Mapping[str, str] = os.environ, scripts: Scripts | None = None
+) -> AsyncIterator[Gate]:
+    metrics = Metrics()
+    async with (
+        open_store(settings, metrics, environ, scripts) as store,
+        aclosing(Gate(settings, store, metrics)) as gate,
+    ):
+        for partition in store.partitions.values():
+            await gate.start(partition)
+        yield gate

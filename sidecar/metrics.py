@@ -1,0 +1,46 @@
+"""Prometheus metrics. Every label value comes from the config or from a fixed list."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"sendgate_{name}", meaning, labels, registry=self.registry)
+
+        def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(f"sendgate_{name}", meaning, labels, registry=self.registry)
+
+        def seconds(name: str, meaning: str, bounds: list[float], *labels: str) -> Histogram:
+            full_name = f"sendgate_{name}_seconds"
+            return Histogram(full_name, meaning, labels, registry=self.registry, buckets=bounds)
+
+        self.sends = counter(
+            "sends", "Sends, by their Sendgate-Result.", "route", "class", "result"
+        )
+        self.passed = counter("passed_through", "Calls that were not sends.", "route")
+        self.unreadable = counter("unreadable", "Sends that could not be parsed.", "route")
+        self.bad_requests = counter("bad_requests", "Calls refused before parsing.", "status")
+        self.limited = counter(
+            "limited", "Sends that a limit queued, refused or observed.", "route", "limit", "action"
+        )
+        self.vendor_calls = counter("vendor_calls", "Attempts, by verdict.", "route", "verdict")
+        self.outcomes = counter("outcomes", "Terminal outcomes.", "route", "status", "reason")
+        self.redis_errors = counter("redis_errors", "Failed Redis calls.", "partition")
+        self.vendor_time = seconds(
+            "vendor_call", "Time for one attempt.", [0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30], "route"
+        )
+        self.queue_wait = seconds(
+            "queue_wait",
+            "Age of a queued send at each attempt.",
+            [0.1, 0.5, 2, 10, 60, 300, 1800, 7200],
+            "route",
+            "class",
+        )
+        self.queue_depth = gauge("queue_depth", "Sends queued, by all sidecars.", "route", "class")
+        self.dead_letters = gauge("dead_letters", "Dead letters kept.", "partition")
+        self.in_flight = gauge("in_flight", "Sends that this sidecar has with vendors.")
+        self.redis_up = gauge("redis_up", "Whether the last upkeep call worked.", "partition")

@@ -1,0 +1,1 @@
+"""From a send and the settings to its class, dedupe key and limits. No I/O."""

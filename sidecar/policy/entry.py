@@ -1,0 +1,117 @@
+"""A send as the admit script takes it: hashes, costs and settings, and nothing in the clear."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sidecar.config.settings import Route
+from sidecar.policy import identity
+from sidecar.policy.hashing import Hasher
+from sidecar.policy.places import country_of, domain_of
+from sidecar.vendors.base import Recipient, Send
+
+# Durations are milliseconds. lua/include/entries.lua names the fields.
+Entry = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Submission:
+    """A parsed send, and what its caller said about it."""
+
+    route: Route
+    send: Send
+    class_name: str
+    tenant: str = ""
+    key: str = ""  # the caller's idempotency key
+
+    @property
+    def takes_stand_in(self) -> bool:
+        return self.route.handling[self.class_name].stand_in and self.send.allows_stand_in
+
+
+def unreadable_send() -> Send:
+    """With no recipients it meets only route-wide limits; with no time to live it never queues."""
+    return Send("", "", "", recipients=[], fields={}, ttl=0, allows_stand_in=False)
+
+
+def account_label(hasher: Hasher, route: Route, account: str) -> str:
+    return hasher.label(f"account\0{route.vendor}\0{account}")
+
+
+def sender_label(hasher: Hasher, sender: str) -> str:
+    return hasher.label(f"sender\0{sender}")
+
+
+def tenant_label(hasher: Hasher, tenant: str) -> str:
+    return hasher.label(f"tenant\0{tenant}")
+
+
+def recipient_label(hasher: Hasher, address: str) -> str:
+    return hasher.label(f"recipient\0{address}")
+
+
+def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float) -> Entry:
+    route, send = submission.route, submission.send
+    handling = route.handling[submission.class_name]
+    account = account_label(hasher, route, send.account)
+    credential = hasher.label(f"credential\0{account}\0{send.credential}")
+    sender = sender_label(hasher, send.sender)
+    tenant = tenant_label(hasher, submission.tenant)
+    targets = _targets(hasher, send.recipients)
+    thread = [route.name, submission.class_name, credential, tenant, sender]
+    entry: Entry = {
+        "id": send_id,
+        "route": route.name,
+        "class": submission.class_name,
+        "account": account,
+        "credential": credential,
+        "sender": sender,
+        "tenant": tenant,
+        "thread": hasher.label("\0".join(thread + [target[0] for target in targets])),
+        "targets": targets,
+        "stand_in": submission.takes_stand_in,
+        "hold": handling.hold * 1000,
+        "ttl": _time_to_live(handling.ttl, send, now) * 1000,
+        "resend": handling.on_unknown == "resend" and bool(targets),
+        "max_attempts": handling.max_attempts,
+        "max_queue": handling.max_queue,
+        "max_queue_bytes": handling.max_queue_bytes,
+    }
+    if submission.tenant:
+        entry["tenant_name"] = submission.tenant
+    if not targets:
+        return entry
+    if submission.key:
+        entry["claim"] = hasher.digest(b"k", account.encode(), submission.key.encode())
+        entry["fingerprint"] = hasher.digest(b"f", identity.canonical(route, send))
+        entry["window"] = handling.key_window * 1000
+    elif window := identity.dedupe_window(route, handling, send):
+        entry["claim"] = hasher.digest(b"c", account.encode(), identity.canonical(route, send))
+        entry["window"] = window * 1000
+    return entry
+
+
+def _time_to_live(ttl: float, send: Send, now: float) -> float:
+    if send.ttl is not None:
+        ttl = min(ttl, send.ttl)
+    if send.expires_at is not None:
+        ttl = min(ttl, send.expires_at - now)
+    return max(ttl, 0)
+
+
+def _targets(hasher: Hasher, recipients: list[Recipient]) -> list[list[Any]]:
+    """For each address: its hash, country, hashed domain, messages and segments."""
+    by_address: dict[str, list[Any]] = {}
+    for recipient in recipients:
+        target = by_address.get(recipient.address)
+        if target is None:
+            domain = domain_of(recipient)
+            target = by_address[recipient.address] = [
+                recipient_label(hasher, recipient.address),
+                country_of(recipient),
+                domain and hasher.label(f"domain\0{domain}"),
+                0,
+                0,
+            ]
+        target[3] += 1
+        target[4] += recipient.segments
+    return list(by_address.values())

@@ -1,0 +1,78 @@
+"""The settings as the scripts take them.
+
+The plan travels with each call and is never stored, so a changed limit applies at once to what
+is already queued.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sidecar.config.settings import Limit, Settings
+from sidecar.policy.entry import sender_label
+from sidecar.policy.hashing import Hasher
+
+# As LEVEL in lua/include/tree.lua.
+_LEVELS = {"class": 0, "account": 1, "country": 3, "domain": 3, "tenant": 4, "sender": 5}
+_RECIPIENT_LEVEL = 6
+_UNITS = {"requests": 1, "messages": 2, "segments": 3}
+
+
+def make_plan(
+    settings: Settings, partition: str, hasher: Hasher, key_ids: Iterable[str]
+) -> dict[str, Any]:
+    routes: dict[str, dict[str, bool]] = {
+        name: {} for name, route in settings.routes.items() if route.partition == partition
+    }
+    limits: dict[str, list[dict[str, Any]]] = {"queue": [], "refuse": [], "observe": []}
+    for limit in settings.limits:
+        if limit.routes.isdisjoint(routes):
+            continue
+        rule = _rule(limit, hasher)
+        limits[limit.over].append(rule)
+        if limit.over == "queue":
+            for name in limit.routes.intersection(routes):
+                if "by_region" in rule:
+                    routes[name]["by_region"] = True
+                if "tenant" in limit.per:
+                    routes[name]["by_tenant"] = True
+    priorities = {name: send_class.priority for name, send_class in settings.classes.items()}
+    return {
+        "hash_id": hasher.id,
+        "keys": _as_set(key_ids),
+        "routes": routes,
+        "limits": limits,
+        "priorities": priorities,
+        "top_priority": max(priorities.values()),
+        "retention": settings.server.retention * 1000,
+    }
+
+
+def _rule(limit: Limit, hasher: Hasher) -> dict[str, Any]:
+    by_country = "country" in limit.per or bool(limit.countries or limit.except_countries)
+    dimensions = [*limit.per, *["country"] * by_country, *["sender"] * bool(limit.senders)]
+    rule: dict[str, Any] = {
+        "name": limit.name,
+        "kind": limit.kind,
+        "stem": f"b:{limit.name}:{limit.kind[0]}:",
+        "unit": _UNITS[limit.unit],
+        "per": _as_set(limit.per),
+        "routes": _as_set(limit.routes),
+        "level": max((_LEVELS.get(name, _RECIPIENT_LEVEL) for name in dimensions), default=0),
+    }
+    if limit.kind == "rate":
+        rule |= {"interval": limit.period * 1000 / limit.amount, "burst": limit.burst}
+    else:
+        rule |= {"amount": limit.amount, "period": limit.period * 1000}
+    optional = {
+        "by_country": by_country,
+        "by_region": by_country or "domain" in limit.per,
+        "classes": _as_set(limit.classes),
+        "senders": _as_set(sender_label(hasher, sender) for sender in limit.senders),
+        "countries": _as_set(limit.countries),
+        "except_countries": _as_set(limit.except_countries),
+    }
+    return rule | {name: value for name, value in optional.items() if value}
+
+
+def _as_set(names: Iterable[str]) -> dict[str, bool]:
+    return dict.fromkeys(names, True)

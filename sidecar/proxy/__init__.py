@@ -1,0 +1,1 @@
+"""HTTP in from applications, and HTTP out to vendors."""

@@ -1,0 +1,89 @@
+"""What happens to a call for a route, whichever listener it came by."""
+
+import asyncio
+import time
+
+from sidecar import logs
+from sidecar.config.settings import DEFAULT_CLASS, Route
+from sidecar.gate import Gate
+from sidecar.policy.classify import classify
+from sidecar.policy.entry import Submission, unreadable_send
+from sidecar.proxy.exchange import LARGE_BODY, Exchange
+from sidecar.proxy.headers import take_own
+from sidecar.proxy.lookups import pass_through
+from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unreadable
+
+MAX_TENANT = 128
+MAX_KEY = 256
+
+
+class BadRequest(Exception):
+    """A call that is refused before it is admitted."""
+
+    def __init__(self, status: int, why: str, retry_after: float | None = None) -> None:
+        super().__init__(why)
+        self.problem = Problem(status, f"sendgate: {why}", retry_after)
+
+
+def refuse(gate: Gate, route: Route, request: Request, problem: Problem) -> Reply:
+    gate.metrics.bad_requests.labels(problem.status).inc()
+    reply = route.adapter.error(request, problem, time.time())
+    reply.headers["Sendgate-Result"] = "refused"
+    return reply
+
+
+async def handle(gate: Gate, route: Route, class_name: str, request: Request) -> Reply:
+    """Always answers: an SDK whose connection is closed on it may send again."""
+    try:
+        submission = await submission_of(gate, route, class_name, request)
+        if submission is None:
+            return await pass_through(gate, route, request)
+        # One reply may serve several callers, and not all of them can inflate it.
+        request.headers.popall("Accept-Encoding", None)
+        return await Exchange(gate, submission, request).run()
+    except BadRequest as bad:
+        return refuse(gate, route, request, bad.problem)
+    except Exception:
+        logs.bug("request_failed", route=route.name)
+        return refuse(gate, route, request, Problem(500, "sendgate: internal error; see its log"))
+
+
+async def submission_of(
+    gate: Gate, route: Route, class_name: str, request: Request
+) -> Submission | None:
+    """None if the call sends nothing. Takes the Sendgate-* headers out of the request."""
+    _require_utf8(request)
+    own = take_own(request.headers)
+    class_name = own.get("class") or class_name
+    tenant, key = own.get("tenant", ""), request.headers.get("Idempotency-Key", "").strip()
+    if class_name and class_name not in route.handling:
+        classes = ", ".join(route.handling)
+        raise BadRequest(400, f'there is no class "{class_name[:64]}". The classes are: {classes}')
+    if len(tenant) > MAX_TENANT:
+        raise BadRequest(400, f"Sendgate-Tenant is longer than {MAX_TENANT} characters")
+    if len(key) > MAX_KEY:
+        raise BadRequest(400, f"Idempotency-Key is longer than {MAX_KEY} characters")
+    try:
+        send = await _read(route, request)
+    except TooLarge as error:
+        raise BadRequest(413, str(error)) from None
+    except Unreadable:
+        gate.metrics.unreadable.labels(route.name).inc()
+        return Submission(route, unreadable_send(), class_name or DEFAULT_CLASS, tenant)
+    if send is None:
+        return None
+    class_name = class_name or classify(gate.settings, route.name, send, tenant)
+    return Submission(route, send, class_name, tenant, key)
+
+
+async def _read(route: Route, request: Request) -> Send | None:
+    if len(request.body) > LARGE_BODY or "Content-Encoding" in request.headers:
+        return await asyncio.to_thread(route.adapter.read, request)
+    return route.adapter.read(request)
+
+
+def _require_utf8(request: Request) -> None:
+    try:
+        "".join([request.target, *request.headers.values()]).encode()
+    except UnicodeEncodeError:
+        raise BadRequest(400, "the path or a header is not valid UTF-8") from None

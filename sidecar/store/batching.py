@@ -1,0 +1,68 @@
+"""Turns the calls made while one script call is under way into the next script call."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from sidecar.store.errors import StoreDown, StoreFull
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Bounds the time for which one call keeps Redis from everyone else.
+_MAX_WEIGHT = 32
+
+
+class NeverAsked(StoreDown):
+    """The call ahead failed, so this item was not sent to Redis at all."""
+
+
+class Batcher(Generic[Item, Result]):
+    def __init__(self, call: Callable[[list[Item]], Awaitable[Sequence[Result]]]) -> None:
+        self._call = call
+        self._waiting: deque[tuple[Item, int, asyncio.Future[Result]]] = deque()
+        self._worker: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item, weight: int = 1) -> asyncio.Future[Result]:
+        loop = asyncio.get_running_loop()
+        result: asyncio.Future[Result] = loop.create_future()
+        self._waiting.append((item, weight, result))
+        if self._worker is None:
+            self._worker = loop.create_task(self._work())
+        return result
+
+    async def _work(self) -> None:
+        try:
+            while self._waiting:
+                await self._call_once()
+        finally:
+            self._worker = None
+
+    async def _call_once(self) -> None:
+        items: list[Item] = []
+        futures: list[asyncio.Future[Result]] = []
+        total = 0
+        while self._waiting and total < _MAX_WEIGHT:
+            item, weight, future = self._waiting.popleft()
+            items.append(item)
+            futures.append(future)
+            total += weight
+        try:
+            results = await self._call(items)
+        except Exception as error:
+            _fail(futures, error)
+            if isinstance(error, StoreDown) and not isinstance(error, StoreFull):
+                # Those behind have waited as long as a caller should.
+                _fail([future for _, _, future in self._waiting], NeverAsked(str(error)))
+                self._waiting.clear()
+            return
+        for future, result in zip(futures, results, strict=True):
+            if not future.done():
+                future.set_result(result)
+
+
+def _fail(futures: list[asyncio.Future[Result]], error: Exception) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_exception(error)

@@ -1,0 +1,19 @@
+"""Large payloads, which travel in pieces outside scripts so that Redis is never held up."""
+
+from sidecar.store.link import Link
+
+INLINE_LIMIT = 64 << 10
+_CHUNK = 512 << 10
+_UNTIL_ADMITTED_MS = 120_000
+
+
+async def upload(link: Link, key: str, sealed: bytes) -> None:
+    """The key expires unless a script makes it a send's payload."""
+    for index, start in enumerate(range(0, len(sealed), _CHUNK)):
+        await link.command("HSET", key, index, sealed[start : start + _CHUNK])
+        await link.command("PEXPIRE", key, _UNTIL_ADMITTED_MS)
+
+
+async def download(link: Link, key: str) -> bytes:
+    count = await link.command("HLEN", key)
+    return b"".join([await link.command("HGET", key, index) or b"" for index in range(count)])

@@ -1,0 +1,13 @@
+from sidecar.errors import Failure
+
+
+class StoreDown(Failure):
+    """Redis did not do what was asked, or did not say so. The call may have taken effect."""
+
+
+class StoreFull(StoreDown):
+    """Redis is at its memory limit, and wrote nothing."""
+
+
+class StoreUnusable(StoreDown):
+    """Waiting will not help: the key, the format, the version or the access rights are wrong."""

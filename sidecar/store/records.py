@@ -1,0 +1,88 @@
+"""What the scripts take and give, as Python values. Durations here are seconds."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sidecar.vendors.base import Reply, Request, Verdict
+
+
+@dataclass(slots=True)
+class Answer:
+    """What to tell a caller about a stored send. See lua/include/callers.lua."""
+
+    kind: Literal["stand_in", "wait", "busy", "ended"]
+    send_id: str
+    limit: str | None
+    turn_in: float
+    wait: float
+    created_at: float
+    status: str | None
+    reason: str | None
+    error: str | None
+    reply: Reply | None
+
+
+@dataclass(slots=True)
+class Refusal:
+    limit: str
+    cause: Literal["limit", "policy", "blocked", "deadline", "hold", "queue_full"]
+    wait: float | None
+
+
+@dataclass(slots=True)
+class Admission:
+    result: Literal["send", "queued", "duplicate", "conflict", "refused"]
+    asked_at: float  # on the monotonic clock
+    answer: Answer | None = None
+    refusal: Refusal | None = None
+    twin_id: str | None = None
+    over: tuple[str, ...] = ()  # the observed limits that it exceeded
+
+
+@dataclass(slots=True)
+class Grant:
+    """The right to make one attempt at a send."""
+
+    send_id: str
+    lease: int
+    route: str
+    class_name: str
+    asked_at: float  # on the monotonic clock, and no later than Redis granted it
+    left: float  # from then to the deadline
+    waited: float = 0  # the send's age
+    payload_id: str = ""
+    sealed: bytes | None = None
+    request: Request | None = None  # only a direct send has it to hand
+
+
+@dataclass(slots=True)
+class Settlement:
+    send_id: str
+    lease: int
+    verdict: Verdict | Literal["unused", "abandoned"]
+    reply: Reply | None = None
+    direct: bool = False
+
+
+@dataclass(slots=True)
+class Settled:
+    status: str
+    reason: str | None
+    answer: Answer | None
+
+
+@dataclass(slots=True)
+class Upkeep:
+    more: bool
+    depths: dict[tuple[str, str], int]  # by route and class
+    dead_letters: int
+
+
+@dataclass(slots=True)
+class Stored:
+    """A send's record: `fields` is fit to show an operator."""
+
+    fields: dict[str, Any]
+    account: str
+    payload_id: str
+    sealed: bytes | None

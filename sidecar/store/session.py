@@ -1,0 +1,114 @@
+"""The calling convention of lua/include/call.lua, and opening a partition."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from sidecar.config.settings import Settings
+from sidecar.metrics import Metrics
+from sidecar.policy.hashing import Hasher
+from sidecar.policy.plan import make_plan
+from sidecar.store.errors import StoreDown, StoreUnusable
+from sidecar.store.link import Link, NotOpened
+from sidecar.store.scripts import Script, Scripts
+from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
+
+FORMAT = "1"
+_HASHING_KEY = "the hashing key"
+
+
+@dataclass(slots=True)
+class Response:
+    result: Any
+    blobs: list[bytes]  # by the positions that `result` names, which start at 1
+
+    @property
+    def items(self) -> list[Any]:
+        return listed(self.result)
+
+
+def listed(value: Any) -> list[Any]:
+    """Lua's JSON encoder writes an empty list as an empty object."""
+    return value or []
+
+
+class Session:
+    def __init__(
+        self,
+        name: str,
+        link: Link,
+        settings: Settings,
+        keyring: Keyring,
+        metrics: Metrics,
+        scripts: Scripts,
+    ) -> None:
+        self.name = name
+        self.link = link
+        self.keyring = keyring
+        self.prefix = f"sg:{{{name}}}:{FORMAT}:"
+        self.hasher = Hasher(os.urandom(32))  # until the partition turns out to have one
+        self._keys = (f"sg:{{{name}}}:meta", f"sg:{{{name}}}:absent")
+        self._metrics = metrics
+        self._scripts = scripts
+        self.use(settings)
+
+    def use(self, settings: Settings) -> None:
+        self._settings = settings
+        self._plan = orjson.dumps(make_plan(settings, self.name, self.hasher, self.keyring.ids))
+
+    async def open(self) -> None:
+        """Adopts the partition's hashing key, or gives it ours if it is new or was wiped."""
+        fields = await self._offer_hashing_key()
+        if fields[b"format"].decode() != FORMAT:
+            raise StoreUnusable(
+                f'Partition "{self.name}" is stored in format {fields[b"format"].decode()}, and '
+                f"this sendgate knows only format {FORMAT}. Upgrade sendgate."
+            )
+        if fields[b"hash_id"].decode() == self.hasher.id:
+            return
+        self.hasher = Hasher(self._unsealed_hashing_key(fields))
+        self.use(self._settings)
+        await self._offer_hashing_key()  # so that each of our keys opens it from now on
+
+    async def _offer_hashing_key(self) -> dict[bytes, bytes]:
+        sealed: list[str | bytes] = []
+        for key_id in self.keyring.ids:
+            sealed += [f"key:{key_id}", self.keyring.seal(self.hasher.key, _HASHING_KEY, key_id)]
+        flat = await self.link.run(self._scripts["open"], self._keys, [self.hasher.id, *sealed])
+        return dict(zip(flat[::2], flat[1::2], strict=True))
+
+    def _unsealed_hashing_key(self, fields: dict[bytes, bytes]) -> bytes:
+        for key_id in self.keyring.ids:
+            try:
+                return self.keyring.open(fields.get(f"key:{key_id}".encode(), b""), _HASHING_KEY)
+            except CannotOpen:
+                continue
+        raise StoreUnusable(
+            f'Partition "{self.name}" was set up under another {KEY_VARIABLE}. To rotate, list '
+            "the old key too: NEW,OLD."
+        )
+
+    async def call(self, name: str, args: object, blobs: Sequence[bytes] = ()) -> Response:
+        try:
+            raw = await self._run(self._scripts[name], orjson.dumps(args), blobs)
+        except StoreDown:
+            self._metrics.redis_errors.labels(self.name).inc()
+            raise
+        result, outcomes = orjson.loads(raw[0])
+        for kind in outcomes:
+            self._metrics.outcomes.labels(*kind.split(":")).inc(outcomes[kind])
+        return Response(result, raw)
+
+    async def _run(self, script: Script, args: bytes, blobs: Sequence[bytes]) -> Any:
+        hasher = self.hasher
+        for _ in range(2):
+            try:
+                return await self.link.run(script, self._keys, [self._plan, args, *blobs])
+            except NotOpened:
+                await self.open()
+                if self.hasher is not hasher:  # the arguments were hashed under the old key
+                    break
+        raise StoreDown(f'Partition "{self.name}" was set up anew')

@@ -1,0 +1,50 @@
+import logging
+import os
+
+import pytest
+
+from sidecar.sandbox import Sandbox
+from tests.harness.servers import RedisServer
+from tests.harness.world import World
+
+# Nothing may leave loopback: no proxy, no cloud metadata service, no real credential.
+for name in list(os.environ):
+    if name.upper().endswith("_PROXY") or name.startswith(("AWS_", "TWILIO_", "SENDGATE_")):
+        del os.environ[name]
+os.environ |= {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "NO_GCE_CHECK": "true",
+}
+
+
+@pytest.fixture(scope="session")
+def redis_server(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    with redis_server.client() as client:
+        client.flushall()
+    return redis_server.url
+
+
+@pytest.fixture
+async def box():
+    async with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+async def world(tmp_path, box, redis_url, caplog):
+    async with World(tmp_path, box, redis_url) as made:
+        yield made
+    bugs = [
+        record
+        for record in caplog.get_records("call") + caplog.get_records("teardown")
+        if record.levelno >= logging.ERROR and record.name in ("sendgate", "asyncio")
+    ]
+    assert not bugs, "a sidecar logged an unexpected exception"
