@@ -1,0 +1,25 @@
+from twilio.base.exceptions import TwilioRestException
+from twilio.rest import Client
+
+from tests.sdk.driver import Driver, Raises
+
+
+class Twilio(Driver):
+    overloaded = Raises(TwilioRestException, 429, "20429")
+    forbidden = Raises(TwilioRestException, 403)
+    rejected = Raises(TwilioRestException, 400, "21610")
+    unauthorised = Raises(TwilioRestException, 401, "20003")
+
+    def connect(self, base_url):
+        self.client = Client("ACtest", self.credential)
+        self.client.api.base_url = base_url
+        self.cleanup.callback(self.client.http_client.session.close)
+
+    def send(self, to, text):
+        return self.client.messages.create(to=to, from_="+12025550100", body=text).sid
+
+    def explain(self, error):
+        return error.status, f"{error.code} {error.msg}"
+
+
+DRIVER = Twilio
