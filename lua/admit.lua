@@ -120,10 +120,9 @@ local function admit(entry, seq)
   if refusal then return with_result(refusal, 'refused') end
   if send.stand_in and send.hold_until and likely_turn > send.hold_until then send.hold_until = now end
   send.limit, send.turn = limit, likely_turn
-  send.not_before = view.own > now and view.own or nil
   limits.charge(send, counted, now, 'slots')
   entries.store(send)
-  queue.add(send, view.own > now and now or view.firm)
+  guards.enqueue(view)
   guarded[tree.queue_of(send)] = tally.of(tree.queue_of(send))[1] > 1 or nil
   local answer = with_result(callers.answer(send, send.stand_in), 'queued')
   answer.over = over

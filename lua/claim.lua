@@ -53,13 +53,10 @@ local function try_lane(lane, by_search)
   local view = guards.inspect_queued(send)
   if view.ready <= now then return grant(view, lane, by_search) end
 
+  guards.await(view)
   local own_wait = 0
   for _, bucket in ipairs(view.buckets) do
-    if bucket.room > now then
-      -- Slots are freed, credentials mended and quota given back ahead of any known time.
-      if bucket.kind ~= kinds.rate then queue.wait_for(bucket.key, send) end
-      if bucket.level == LEVEL.send then own_wait = max(own_wait, bucket.room) end
-    end
+    if bucket.level == LEVEL.send then own_wait = max(own_wait, bucket.room) end
   end
   if own_wait > now then
     wake_by(own_wait)

@@ -27,7 +27,7 @@ local function requeue(send, result, reply)
     if turn >= send.deadline then return outcomes.finish(send, 'returned', result.verdict, reply) end
     if send.stand_in and likely_turn > send.hold_until then send.hold_until = now end
   end
-  queue.add(send, view.own > now and now or view.firm)
+  guards.enqueue(view)
   signals.moved(send)
 end
 

@@ -19,7 +19,7 @@ do
       if outranks and (bucket.kind ~= kinds.concurrency or guard.ready <= now) then
         local allowed = max(guard.ready, now)
         if bucket.kind.room(bucket, guard.cost, cost) > allowed then
-          moment = max(moment, allowed, now + 1)
+          moment = max(moment, min(allowed, now + RECHECK), now + 1) -- the guard may be gone by then
         end
       end
     end
@@ -60,6 +60,21 @@ do
 
   function guards.inspect_queued(send)
     return guards.inspect(send, health.add_buckets(limits.buckets(send, 'queue'), send, true))
+  end
+
+  -- Slots are freed, credentials mended and quota given back ahead of any known time.
+  function guards.await(view)
+    for _, bucket in ipairs(view.buckets) do
+      if bucket.room > now and bucket.kind ~= kinds.rate then queue.wait_for(bucket.key, view.send) end
+    end
+  end
+
+  -- Queues the send: out of its lane at once, if a bucket of its own holds it back.
+  function guards.enqueue(view)
+    local send = view.send
+    if view.own > now then send.not_before = max(send.not_before or 0, view.own) end
+    queue.add(send, view.own > now and now or view.firm)
+    if view.own > now and send.place or tree.head(send.lane) == send.id then guards.await(view) end
   end
 
   function guards.post(view, among_equals)

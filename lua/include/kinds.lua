@@ -68,8 +68,8 @@ do
   function kinds.quota.charge(bucket)
     local log, limit = current(bucket), bucket.limit
     local last, slot = log[#log], limit.amount > EXACT_UP_TO and limit.period / EXACT_UP_TO
-    if last and slot and floor(last[1] / slot) == floor(now / slot) then
-      last[1], last[2] = now, last[2] + bucket.cost
+    if last and (last[1] >= now or slot and floor(last[1] / slot) == floor(now / slot)) then
+      last[1], last[2] = max(last[1], now), last[2] + bucket.cost
     else
       log[#log + 1] = { now, bucket.cost }
     end

@@ -127,7 +127,7 @@ do
 
   function queue.wait_for(key, send)
     redis.call('SADD', prefix .. 'w:' .. key, send.id)
-    redis.call('PEXPIRE', prefix .. 'w:' .. key, 10000)
+    redis.call('PEXPIRE', prefix .. 'w:' .. key, 60000)
   end
 
   -- Wakes a few of those that wait for `key`. Any others look again within a second.

@@ -126,7 +126,7 @@ class World:
     def config(self, toml="", *, private=False, path=None):
         """Writes a config file. A route without an upstream gets the sandbox."""
         base = {
-            "server": {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0"},
+            "server": {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "retention": "3650d"},
             # A loaded machine must not look like an outage.
             "redis": {"timeout": "20s"} | ({} if private else {"url": self.redis_url}),
             "routes": {name: {"vendor": name} for name in ("twilio", "fcm", "sendgrid")},
@@ -182,7 +182,7 @@ class World:
             while True:
                 block = 1000 if len(entries) < count else None
                 for _, batch in await self.redis.xread({PREFIX + "events": last}, block=block):
-                    entries, last = entries + batch, batch[-1][0]
+                    entries, last = entries + batch, batch[-1][0] if batch else last
                 if len(entries) >= count:
                     return [json.loads(fields[b"event"]) for _, fields in entries]
 

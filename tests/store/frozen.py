@@ -1,0 +1,70 @@
+"""The real scripts on a real Redis, with a clock that moves only when told to."""
+
+import time
+import uuid
+from contextlib import asynccontextmanager
+
+from multidict import CIMultiDict
+
+from sidecar.config.load import load_settings
+from sidecar.metrics import Metrics
+from sidecar.policy.entry import Submission, make_entry
+from sidecar.store.records import Settlement
+from sidecar.store.scripts import Scripts, read_packaged
+from sidecar.store.store import open_store
+from sidecar.vendors.base import Recipient, Request, Send
+from sidecar.vendors.ids import new_send_id
+
+_CLOCK = "local now = 1e12 + (redis.call('GET', 'test:now') or 0)\n"
+SCRIPTS = Scripts(lambda path: _CLOCK if path == "include/clock" else read_packaged(path))
+REQUEST = Request("POST", "/", CIMultiDict(), b"a body")
+
+
+class Frozen:
+    def __init__(self, world, settings, partition):
+        self.world, self.settings, self.partition = world, settings, partition
+        self.now = 0
+
+    async def advance(self, seconds):
+        self.now += seconds
+        await self.world.redis.set("test:now", round(self.now * 1000))
+
+    def entry(
+        self,
+        text="hello",
+        recipients=("+12025550142",),
+        sender="+12025550100",
+        *,
+        account="ACtest",
+        tenant="",
+        class_name="default",
+        segments=1,
+    ):
+        to = [Recipient(address, "phone", segments) for address in recipients]
+        send = Send(account, "secret", sender, to, {"to": recipients, "from": sender, "text": text})
+        submission = Submission(self.settings.routes["twilio"], send, class_name, tenant)
+        return make_entry(self.partition.session.hasher, submission, new_send_id(), 0)
+
+    async def admit(self, entry):
+        return await self.partition.admit(entry, REQUEST)
+
+    async def claim(self, token=None, most=32):
+        return await self.partition.claim(token or uuid.uuid4().hex, time.monotonic(), most, 0)
+
+    async def settle(self, send_id, verdict, lease=1):
+        return await self.partition.settle(Settlement(send_id, lease, verdict))
+
+    async def tend(self, renew=(), reap=True):
+        while (await self.partition.tend(list(renew), reap)).more:
+            pass
+
+    async def status(self, send_id):
+        (stored,) = await self.partition.show([send_id])
+        return stored.fields["status"], stored.fields.get("reason")
+
+
+@asynccontextmanager
+async def frozen(world, toml=""):
+    settings = load_settings(world.config(toml), world.environ)
+    async with open_store(settings, Metrics(), world.environ, SCRIPTS) as store:
+        yield Frozen(world, settings, store.partitions["main"])
