@@ -4,7 +4,8 @@ Times are epoch seconds and durations are seconds.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from multidict import CIMultiDict
@@ -47,6 +48,14 @@ class Recipient:
     segments: int = 1
 
 
+@dataclass(frozen=True, slots=True)
+class Token:
+    """The Authorization header holds a token that expires. Any token of the account may serve."""
+
+    expires_at: float | None = None  # where the token says
+    lasts: float = 0  # else the least time that it can have left when an SDK uses it
+
+
 @dataclass(slots=True)
 class Send:
     """What a request asks the vendor to deliver."""
@@ -62,6 +71,7 @@ class Send:
     expires_at: float | None = None  # the same, where the vendor takes a moment
     allows_stand_in: bool = True
     dedupe_window: float | None = None  # a default that suits this kind of send better
+    token: Token | None = None  # with one, `credential` should name its signing key, if known
 
 
 class Unreadable(Exception):
@@ -73,15 +83,30 @@ class TooLarge(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Throttled:
+    scope: Scope = "account"
+    wait: float | None = None  # None: the vendor did not say
+    code: str = ""  # here and below: the vendor's error code, never its free text
+    may_be_wider: bool = False  # the scope is a guess: several in a row mean the account
+
+
+@dataclass(frozen=True, slots=True)
 class Accepted:
-    ids: tuple[str, ...] = ()  # the vendor's ids, in the order of the request's items
+    """At least one item went. An item is what the vendor gives one id or one result for."""
+
+    ids: tuple[str, ...] = ()  # in the order of the items; "" for one that did not go
+    again: tuple[int, ...] = ()  # items that surely did not go, and can be tried again
+    throttle: Throttled | None = None  # why, if that was a throttle
+    code: str = ""  # of the first item that was refused for good
+    dead_tokens: tuple[str, ...] = ()  # devices that the app should forget
 
 
 @dataclass(frozen=True, slots=True)
 class Rejected:
     """The vendor will never take this send."""
 
-    code: str = ""  # here and below: the vendor's error code, never its free text
+    code: str = ""
+    dead_tokens: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,14 +114,6 @@ class Unauthorised:
     """The vendor refused the credential, so the send may go under a working one."""
 
     code: str = ""
-
-
-@dataclass(frozen=True, slots=True)
-class Throttled:
-    scope: Scope = "account"
-    wait: float | None = None  # None: the vendor did not say
-    code: str = ""
-    may_be_wider: bool = False  # the scope is a guess: several in a row mean the account
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +154,7 @@ class Lookup:
 
     account: str  # as in `Send.account`
     ids: tuple[str, ...]  # as the caller wrote them
+    cancels: bool = False  # a send that still waits is withdrawn, for the reason "cancelled"
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +165,7 @@ class Standing:
     created_at: float
     vendor_id: str | None = None
     reason: str | None = None  # why it failed
+    dead_token: bool = False
     send: Send | None = None  # gone once the send is committed or returned
 
 
@@ -154,7 +173,13 @@ class Adapter(ABC):
     """One vendor. Stateless, so one instance serves every request of a route."""
 
     channel: ClassVar[Channel]
-    upstream: ClassVar[str]  # the vendor's real origin
+    upstream: ClassVar[str]  # the vendor's real origin; may hold "{region}"
+    http2: ClassVar[bool] = False  # the vendor speaks nothing else
+    # True where the same account on another upstream is another audience, such as a test one.
+    account_per_upstream: ClassVar[bool] = False
+    # Each set of keys that makes up a route's own credentials (see sidecar/credentials).
+    credential_keys: ClassVar[tuple[tuple[str, ...], ...]] = (("token",),)
+    aws_service: ClassVar[str | None] = None  # set: every call is signed anew with SigV4
 
     @abstractmethod
     def read(self, request: Request) -> Send | None:
@@ -175,6 +200,37 @@ class Adapter(ABC):
     def aged(self, request: Request, waited: float) -> Request:
         """The request with `waited` taken off its relative time to live, if it has one."""
         return request
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        """The request under the route's own credential, with none of the caller's left in it.
+
+        It is applied twice: with a placeholder for `token` before `read`, so that the secret is
+        never stored, and with the real or freshly minted token for each attempt. Never raises.
+        """
+        headers = request.headers.copy()
+        headers["Authorization"] = f"Bearer {token}"
+        return replace(request, headers=headers)
+
+    def keyed(self, request: Request, key: str) -> Request | None:
+        """The send with an idempotency key that the vendor honours, or None if it takes none.
+
+        A key that the caller gave stays. `key` is a UUID.
+        """
+        return None
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        """The send with `sendgate_id` in the data that the vendor echoes in its callbacks."""
+        return request
+
+    def subset(self, request: Request, items: Sequence[int]) -> Request | None:
+        """A request for only the items in `Accepted.again`, without any idempotency key."""
+        return None
+
+    def with_stand_ins(
+        self, request: Request, reply: Reply, items: Sequence[int], send_id: str, now: float
+    ) -> Reply:
+        """The vendor's reply, with those items shown as accepted under their stand-in ids."""
+        return reply
 
     def lookup(self, request: Request) -> Lookup | None:
         """The ids that a call which sends nothing asks about, if any."""

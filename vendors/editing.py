@@ -3,6 +3,8 @@
 import json
 import math
 import re
+from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import quote_plus, unquote_to_bytes
 
@@ -26,6 +28,21 @@ def with_body(request: Request, body: bytes) -> Request:
     return replace(request, headers=headers, body=body)
 
 
+def with_header(request: Request, name: str, value: str) -> Request:
+    headers = request.headers.copy()
+    headers[name] = value
+    return replace(request, headers=headers)
+
+
+def with_basic_auth(request: Request, user: str, password: str) -> Request:
+    pair = b64encode(f"{user}:{password}".encode()).decode()
+    return with_header(request, "Authorization", f"Basic {pair}")
+
+
+def add_form_value(form: bytes, name: str, value: str) -> bytes:
+    return form + (b"&" if form else b"") + f"{quote_plus(name)}={quote_plus(value)}".encode()
+
+
 def set_form_value(form: bytes, name: str, value: str) -> bytes:
     pairs = form.split(b"&")
     for index, pair in enumerate(pairs):
@@ -37,12 +54,39 @@ def set_form_value(form: bytes, name: str, value: str) -> bytes:
 
 def set_json_value(document: bytes, path: tuple[str | int, ...], value: object) -> bytes:
     """`document` is valid JSON that has a value at `path`."""
+    text, start = _located(document, path)
+    end = _SKIPPER.raw_decode(text, start)[1]
+    return (text[:start] + json.dumps(value) + text[end:]).encode()
+
+
+def add_json_value(
+    document: bytes, path: tuple[str | int, ...], name: str | None, value: object
+) -> bytes:
+    """Adds a member that the object at `path` lacks or, with no name, ends the array there."""
+    text, start = _located(document, path)
+    old, end = _SKIPPER.raw_decode(text, start)
+    added = ("," if old else "") + ("" if name is None else json.dumps(name) + ":")
+    return (text[: end - 1] + added + json.dumps(value) + text[end - 1 :]).encode()
+
+
+def keep_json_items(document: bytes, path: tuple[str | int, ...], kept: Sequence[int]) -> bytes:
+    """Leaves only these items in the array at `path`."""
+    text, start = _located(document, path)
+    items, position = [], start
+    while text[position] != "]":
+        position = _skip_space(text, position + 1)
+        end = _SKIPPER.raw_decode(text, position)[1]
+        items.append(text[position:end])
+        position = _skip_space(text, end)
+    return (text[: start + 1] + ",".join(items[i] for i in kept) + text[position:]).encode()
+
+
+def _located(document: bytes, path: tuple[str | int, ...]) -> tuple[str, int]:
     text = document.decode()
     start = _skip_space(text, 0)
     for step in path:
         start = _child_start(text, start, step)
-    end = _SKIPPER.raw_decode(text, start)[1]
-    return (text[:start] + json.dumps(value) + text[end:]).encode()
+    return text, start
 
 
 def _child_start(text: str, position: int, step: str | int) -> int:

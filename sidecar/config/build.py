@@ -30,12 +30,15 @@ _MAX_EMAIL_BODY = 64 * 2**20
 def build_settings(path: Path, file: ConfigFile) -> Settings:
     classes = dict(file.classes)
     classes.setdefault(DEFAULT_CLASS, ClassTable.model_validate({}))
-    data_dir = path.absolute().parent / os.path.expanduser(file.server.data_dir)
+    paths = {
+        key: path.absolute().parent / os.path.expanduser(getattr(file.server, key))
+        for key in ("data_dir", "tls_cert", "tls_key")
+    }
     return _fill(
         Settings,
         file,
         path=path,
-        server=_fill(Server, file.server, data_dir=data_dir),
+        server=_fill(Server, file.server, **paths),
         redis=_fill(Redis, file.redis),
         routes={name: _route(name, table, classes) for name, table in file.routes.items()},
         classes={

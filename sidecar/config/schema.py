@@ -25,6 +25,9 @@ class Table(BaseModel):
 class ServerTable(Table):
     listen: v.HostPort = key("Where SDKs connect.", "127.0.0.1:8480")
     admin: v.HostPort = key("Where health, metrics and the JSON API are served.", "127.0.0.1:8481")
+    token: v.Text | None = key("A secret that every caller must show.")
+    tls_cert: v.Text = key("The certificate for routes with tls.", "sendgate.crt")
+    tls_key: v.Text = key("Its private key.", "sendgate.key")
     data_dir: v.Text = key("The private Redis's folder, relative to the config file.", ".sendgate")
     dispatch: v.Flag = key("Whether this sidecar also sends from the queue.", True)
     retention: v.PositiveDuration = key("How long a finished send can be looked up.", "1h")
@@ -63,6 +66,9 @@ class HandlingTable(Table):
 class RouteTable(HandlingTable):
     vendor: v.Vendor = Field(description="Whose API this route speaks.")
     upstream: v.Upstream | None = key("The vendor's URL, where it is not the usual one.")
+    listen: v.HostPort | None = key("A port of its own, with the vendor's native paths.")
+    tls: v.Flag = key("Whether that port speaks https.", False)
+    tag_callbacks: v.Flag = key("Whether sendgate's id is added to callback data.", False)
     timeout: v.PositiveDuration = key("How long one vendor call may take.", "30s")
     partition: v.Name = key("The group of Redis keys that holds this route's state.", "main")
     max_body: v.Size | None = key("The largest request body.")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +26,9 @@ class Address:
 class Server:
     listen: Address
     admin: Address
+    token: str | None = field(repr=False)
+    tls_cert: Path
+    tls_key: Path
     data_dir: Path
     dispatch: bool
     retention: float  # how long a finished send can be looked up
@@ -61,6 +64,9 @@ class Route:
     vendor: str
     adapter: Adapter
     upstream: str  # an origin, perhaps with a path prefix; no trailing slash
+    listen: Address | None
+    tls: bool
+    tag_callbacks: bool
     timeout: float
     partition: str
     max_body: int

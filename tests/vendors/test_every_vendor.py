@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from sidecar.vendors.base import Accepted, Problem, Rejected, TooLarge, Unreadable, Verdict
 from sidecar.vendors.ids import new_send_id, parse_stand_in
-from tests.vendors.wire import NOW, SAMPLES, form, identity, post, reply
+from tests.vendors.wire import NOW, all_samples, form, identity, post, reply
 
-pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.vendor)
+pytestmark = pytest.mark.parametrize("sample", all_samples(), ids=lambda sample: sample.vendor)
 seeded = settings(
     derandomize=True,
     database=None,

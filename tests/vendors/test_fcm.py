@@ -1,7 +1,8 @@
 import pytest
 
 from sidecar.vendors.base import Rejected, Throttled, Unauthorised, Unknown, Unreadable
-from tests.vendors.wire import FCM, NOW, identity, post, reply
+from tests.vendors.samples.fcm import FCM
+from tests.vendors.wire import NOW, identity, post, reply
 
 adapter = FCM.adapter
 

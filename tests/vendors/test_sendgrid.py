@@ -1,7 +1,8 @@
 import pytest
 
 from sidecar.vendors.base import Rejected, Throttled, Unauthorised
-from tests.vendors.wire import NOW, SENDGRID, identity, reply
+from tests.vendors.samples.sendgrid import SENDGRID
+from tests.vendors.wire import NOW, identity, reply
 
 
 def read(**changes):

@@ -15,7 +15,8 @@ from sidecar.vendors.base import (
     Unknown,
     Unreadable,
 )
-from tests.vendors.wire import NOW, TWILIO, identity, post, reply
+from tests.vendors.samples.twilio import TWILIO
+from tests.vendors.wire import NOW, identity, post, reply
 
 adapter = TWILIO.adapter
 MESSAGES = "/2010-04-01/Accounts/ACtest/Messages"

@@ -1,7 +1,9 @@
 """Requests and replies as bytes, and a sample send for each vendor."""
 
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlencode
 
 import orjson
@@ -32,7 +34,7 @@ def identity(send):
 
 @dataclass
 class Sample:
-    """A valid send. A vendor listed in SAMPLES gets every test of test_every_vendor.py."""
+    """A valid send. Each one in samples/ gets every test of test_every_vendor.py."""
 
     vendor: str
     path: str
@@ -54,25 +56,7 @@ def form(fields):
     return urlencode(fields, doseq=True).encode()
 
 
-TWILIO = Sample(
-    "twilio",
-    "/2010-04-01/Accounts/ACtest/Messages.json",
-    {"To": "+12025550142", "From": "+15005550006", "Body": "Your code is 1"},
-    form,
-)
-FCM = Sample(
-    "fcm",
-    "/v1/projects/demo/messages:send",
-    {"message": {"token": "device-1", "notification": {"title": "Hi", "body": "Your code is 1"}}},
-)
-SENDGRID = Sample(
-    "sendgrid",
-    "/v3/mail/send",
-    {
-        "personalizations": [{"to": [{"email": "Ann@example.com"}]}],
-        "from": {"email": "shop@example.org"},
-        "subject": "Hi",
-        "content": [{"type": "text/plain", "value": "Your code is 1"}],
-    },
-)
-SAMPLES = [TWILIO, FCM, SENDGRID]
+def all_samples():
+    paths = sorted((Path(__file__).parent / "samples").glob("*.py"))
+    modules = [importlib.import_module(f"tests.vendors.samples.{path.stem}") for path in paths]
+    return [each for module in modules for each in vars(module).values() if type(each) is Sample]
