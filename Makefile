@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: demo serve test lint package redis
+.PHONY: demo serve test bench lint package redis
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -13,6 +13,10 @@ serve: .venv/.has-demo redis
 
 test: .venv/.has-dev redis
 	$(BIN)/pytest -n 3
+
+# ONLY="drain idle" picks scenarios.
+bench: .venv/.has-dev redis
+	$(BIN)/python -m tests.bench $(ONLY)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check
