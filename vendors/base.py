@@ -172,7 +172,7 @@ class Standing:
 class Adapter(ABC):
     """One vendor. Stateless, so one instance serves every request of a route."""
 
-    channel: ClassVar[Channel]
+    channel: Channel
     upstream: ClassVar[str]  # the vendor's real origin; may hold "{region}"
     http2: ClassVar[bool] = False  # the vendor speaks nothing else
     # True where the same account on another upstream is another audience, such as a test one.
@@ -196,6 +196,10 @@ class Adapter(ABC):
     @abstractmethod
     def error(self, request: Request, problem: Problem, now: float) -> Reply:
         """The problem in the vendor's error shape. The request's body may be unread or bad."""
+
+    def origin_for(self, request: Request) -> str:
+        """The real origin for a call, for a vendor with several. A route's `upstream` beats it."""
+        return self.upstream
 
     def aged(self, request: Request, waited: float) -> Request:
         """The request with `waited` taken off its relative time to live, if it has one."""

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar, get_origin
 
 from sidecar.vendors import adapter_class
+from sidecar.vendors.base import Adapter
+from sidecar.vendors.generic import Description, Generic
 
 from .schema import ClassTable, ConfigFile, LimitTable, RouteTable, Table
 from .settings import (
@@ -66,14 +68,13 @@ def _fill(target: type[T], table: Table, /, **given: object) -> T:
 
 
 def _route(name: str, table: RouteTable, classes: Mapping[str, ClassTable]) -> Route:
-    adapter = adapter_class(table.vendor)
-    assert adapter is not None  # the schema checked the name
+    adapter = _adapter(table)
     on_unknown = table.on_unknown or ("resend" if adapter.channel == "push" else "dead_letter")
     return _fill(
         Route,
         table,
         name=name,
-        adapter=adapter(),
+        adapter=adapter,
         upstream=table.upstream or adapter.upstream,
         max_body=table.max_body or (_MAX_EMAIL_BODY if adapter.channel == "email" else _MAX_BODY),
         handling={
@@ -81,6 +82,14 @@ def _route(name: str, table: RouteTable, classes: Mapping[str, ClassTable]) -> R
             for class_name, overrides in classes.items()
         },
     )
+
+
+def _adapter(table: RouteTable) -> Adapter:
+    if table.generic:
+        return Generic(_fill(Description, table.generic))
+    found = adapter_class(table.vendor)
+    assert found is not None  # the schema checked the name
+    return found()
 
 
 def _written(table: Table) -> dict[str, Any]:

@@ -26,6 +26,8 @@ def named_tables(document: Written, section: str) -> dict[str, Written]:
 def broken_relations(document: Written) -> Iterator[Problem]:
     if document.get("routes", {}) == {}:
         yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
+    for name, table in named_tables(document, "routes").items():
+        yield from _generic(name, table)
     for name, table in named_tables(document, "classes").items():
         if name == DEFAULT_CLASS and "match" in table:
             cause = "the default class takes what no other class matches, so it has no match."
@@ -35,6 +37,15 @@ def broken_relations(document: Written) -> Iterator[Problem]:
     for name, table in named_tables(document, "limits").items():
         yield from _limit(name, table)
         yield from _shared_partition(name, table, named_tables(document, "routes"))
+
+
+def _generic(name: str, table: Written) -> Iterator[Problem]:
+    if str(table.get("vendor")).strip().lower() == "generic":
+        for needed in ("generic", "upstream"):
+            if needed not in table:
+                yield Problem(("routes", name, needed), "a generic vendor needs this.")
+    elif "generic" in table:
+        yield Problem(("routes", name, "generic"), 'this table needs vendor = "generic".')
 
 
 def _limit(name: str, table: Written) -> Iterator[Problem]:

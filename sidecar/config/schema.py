@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from sidecar.vendors.base import Channel, Scope
+
 from . import values as v
 from .settings import Dimension
 
@@ -63,6 +65,27 @@ class HandlingTable(Table):
     )
 
 
+class GenericTable(Table):
+    channel: v.Choice[Channel] = Field(description="What the vendor sends.")
+    path: v.UrlPath = Field(description="The path of a send; * stands for part of a segment.")
+    recipient: v.Text = Field(description="The field that holds the recipients.")
+    method: v.Choice[Literal["post", "put", "get"]] = key("The method of a send.", "post")
+    format: v.Choice[Literal["json", "form"]] = key("How the body is written.", "json")
+    separator: v.Text | None = key("What separates several recipients in one value.")
+    sender: v.Text | None = key("The field that holds the sender.")
+    text: v.Many[v.Text] = key("The fields that hold the message.", [])
+    id: v.Text | None = key("The field of a JSON reply that holds the vendor's id.")
+    auth_header: v.Name = key("The header that holds the credential.", "Authorization")
+    auth_value: v.Text = key("That header under the route's own credentials.", "Bearer {token}")
+    throttle_status: v.Many[v.Status] = key("The statuses of a throttle.", [429])
+    throttle_text: v.Pattern | None = key("What marks a reply of any status as a throttle.")
+    throttle_scope: v.Choice[Scope] = key("What a throttle slows.", "account")
+    reject_text: v.Pattern | None = key("What marks a 2xx reply as a refusal.")
+    stand_in_status: v.Status = key("The status of a stand-in reply.", 200)
+    stand_in_body: v.Text = key("Its body.", '{"id": "{id}"}')
+    error_body: v.Text = key("The body of sendgate's own errors.", '{"error": "{message}"}')
+
+
 class RouteTable(HandlingTable):
     vendor: v.Vendor = Field(description="Whose API this route speaks.")
     upstream: v.Upstream | None = key("The vendor's URL, where it is not the usual one.")
@@ -73,6 +96,7 @@ class RouteTable(HandlingTable):
     partition: v.Name = key("The group of Redis keys that holds this route's state.", "main")
     max_body: v.Size | None = key("The largest request body.")
     ignore_fields: v.Many[v.Text] = key("Fields that dedupe leaves out, as dotted paths.", [])
+    generic: GenericTable | None = key("The API of a generic vendor.")
 
 
 class MatchTable(Table):

@@ -16,7 +16,10 @@ from twilio.rest import Client
 
 from sidecar.vendors.base import Problem, Request, Standing
 from sidecar.vendors.ids import new_send_id
-from tests.vendors.wire import FCM, NOW, SENDGRID, TWILIO
+from tests.vendors.samples.fcm import FCM
+from tests.vendors.samples.sendgrid import SENDGRID
+from tests.vendors.samples.twilio import TWILIO
+from tests.vendors.wire import NOW
 
 SEND_ID = new_send_id()
 
