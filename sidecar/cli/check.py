@@ -1,6 +1,7 @@
 """`sendgate check`: validate the config and say what it means."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,19 @@ from typing import Any
 import click
 
 from sidecar.config.advice import likely_mistakes
-from sidecar.config.describe import base_url, describe_class, describe_handling, describe_limit
+from sidecar.config.describe import (
+    base_url,
+    describe_class,
+    describe_credentials,
+    describe_handling,
+    describe_limit,
+    own_url,
+)
 from sidecar.config.load import load_settings
 from sidecar.config.problems import ConfigError
 from sidecar.config.settings import Route, Settings
+from sidecar.credentials import Signers
+from sidecar.errors import BadInput
 
 from ._options import config_option, json_option
 
@@ -44,15 +54,27 @@ def _report(settings: Settings) -> dict[str, Any]:
             name: {"priority": send_class.priority, "description": describe_class(send_class)}
             for name, send_class in settings.classes.items()
         },
-        "warnings": [str(problem) for problem in likely_mistakes(settings)],
+        "warnings": [*map(str, likely_mistakes(settings)), *_unusable_credentials(settings)],
     }
+
+
+def _unusable_credentials(settings: Settings) -> Iterator[str]:
+    """Only warnings, since a config is often checked where its secrets are not mounted."""
+    signers = Signers(os.environ)
+    for route in settings.routes.values():
+        try:
+            signers.check(route)
+        except BadInput as error:
+            yield f"{error} (serve would not start here)"
 
 
 def _route(settings: Settings, route: Route) -> dict[str, Any]:
     return {
         "vendor": route.vendor,
         "base_url": base_url(settings, route),
+        "own_url": own_url(route),
         "upstream": route.upstream,
+        "credentials": describe_credentials(route),
         "limits": [
             {
                 "name": limit.name,
@@ -74,6 +96,9 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         yield ""
         yield click.style(f"Route {name}", bold=True)
         yield f"  base URL {route['base_url']} -> {route['upstream']}"
+        if route["own_url"]:
+            yield f"  own URL {route['own_url']}"
+        yield f"  credentials: {route['credentials']}"
         for limit in route["limits"]:
             yield f"  limit {limit['name']}: {limit['description']}"
         for class_name, handling in route["classes"].items():

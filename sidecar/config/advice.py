@@ -1,12 +1,12 @@
 """Settings that are valid, but probably not what their author meant."""
 
-import ipaddress
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from .problems import Problem
-from .settings import Limit, Route, Settings
+from .settings import Address, Limit, Route, Settings
 
+_REACHABLE = "other machines may be able to reach this port."
 _CHANNEL_WITH = {"country": "sms", "domain": "email", "segments": "sms"}
 
 
@@ -20,20 +20,11 @@ def likely_mistakes(settings: Settings) -> list[Problem]:
     return list(dict.fromkeys(found))
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _listeners(settings: Settings) -> Iterator[Problem]:
     server = settings.server
     for key, address in (("listen", server.listen), ("admin", server.admin)):
-        if not _is_loopback(address.host):
-            yield Problem(("server", key), "other machines may be able to reach this port.")
-    if server.listen == server.admin and server.listen.port:
-        yield Problem(("server", "admin"), "the same as server.listen, so one cannot open.")
+        if not address.is_loopback:
+            yield Problem(("server", key), _REACHABLE)
     if settings.redis.url is None and not server.dispatch:
         yield Problem(
             ("server", "dispatch"),
@@ -57,8 +48,10 @@ def _shadowed_classes(settings: Settings) -> Iterator[Problem]:
 
 def _route(route: Route, settings: Settings) -> Iterator[Problem]:
     upstream = urlsplit(route.upstream)
-    if upstream.scheme == "http" and not _is_loopback(upstream.hostname or ""):
+    if upstream.scheme == "http" and not Address(upstream.hostname or "", 0).is_loopback:
         yield Problem(("routes", route.name, "upstream"), "http sends credentials unencrypted.")
+    if route.listen and not route.listen.is_loopback:
+        yield Problem(("routes", route.name, "listen"), _REACHABLE)
     if upstream.netloc == str(settings.server.listen):
         yield Problem(("routes", route.name, "upstream"), "this is sendgate's own address.")
     if not any(route.name in limit.routes for limit in settings.limits):

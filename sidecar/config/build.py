@@ -10,6 +10,7 @@ from sidecar.vendors import adapter_class
 from sidecar.vendors.base import Adapter
 from sidecar.vendors.generic import Description, Generic
 
+from .credentials import build_credentials
 from .schema import ClassTable, ConfigFile, LimitTable, RouteTable, Table
 from .settings import (
     DEFAULT_CLASS,
@@ -29,11 +30,12 @@ _MAX_BODY = 2**20
 _MAX_EMAIL_BODY = 64 * 2**20
 
 
-def build_settings(path: Path, file: ConfigFile) -> Settings:
+def build_settings(path: Path, file: ConfigFile, environ: Mapping[str, str]) -> Settings:
+    folder = path.absolute().parent
     classes = dict(file.classes)
     classes.setdefault(DEFAULT_CLASS, ClassTable.model_validate({}))
     paths = {
-        key: path.absolute().parent / os.path.expanduser(getattr(file.server, key))
+        key: folder / os.path.expanduser(getattr(file.server, key))
         for key in ("data_dir", "tls_cert", "tls_key")
     }
     return _fill(
@@ -42,7 +44,10 @@ def build_settings(path: Path, file: ConfigFile) -> Settings:
         path=path,
         server=_fill(Server, file.server, **paths),
         redis=_fill(Redis, file.redis),
-        routes={name: _route(name, table, classes) for name, table in file.routes.items()},
+        routes={
+            name: _route(name, table, classes, folder, environ)
+            for name, table in file.routes.items()
+        },
         classes={
             name: _fill(
                 SendClass, table, name=name, match=table.match and _fill(Match, table.match)
@@ -67,15 +72,26 @@ def _fill(target: type[T], table: Table, /, **given: object) -> T:
     return target(**arguments)
 
 
-def _route(name: str, table: RouteTable, classes: Mapping[str, ClassTable]) -> Route:
+def _route(
+    name: str,
+    table: RouteTable,
+    classes: Mapping[str, ClassTable],
+    folder: Path,
+    environ: Mapping[str, str],
+) -> Route:
     adapter = _adapter(table)
+    credentials = build_credentials(table.credentials, adapter, folder, environ)
+    upstream = table.upstream or adapter.upstream
+    if credentials and credentials.region:
+        upstream = upstream.replace("{region}", credentials.region)
     on_unknown = table.on_unknown or ("resend" if adapter.channel == "push" else "dead_letter")
     return _fill(
         Route,
         table,
         name=name,
         adapter=adapter,
-        upstream=table.upstream or adapter.upstream,
+        upstream=upstream,
+        credentials=credentials,
         max_body=table.max_body or (_MAX_EMAIL_BODY if adapter.channel == "email" else _MAX_BODY),
         handling={
             class_name: _fill(Handling, table, **{"on_unknown": on_unknown} | _written(overrides))

@@ -1,8 +1,11 @@
 """Settings in plain words."""
 
+import os.path
+import re
 from collections.abc import Iterable
 
-from .settings import DEFAULT_CLASS, Address, Handling, Limit, Route, SendClass, Settings
+from .credentials import SECRETS
+from .settings import DEFAULT_CLASS, Address, Handling, Limit, Route, Secret, SendClass, Settings
 from .units import format_count, format_duration, format_period, format_rate, format_size
 
 _OVER = {
@@ -14,9 +17,34 @@ _OVER = {
 
 def base_url(settings: Settings, route: Route) -> str:
     """The URL for an SDK on this machine."""
-    listen = settings.server.listen
-    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
-    return f"http://{Address(local, listen.port)}/{route.name}"
+    return f"http://{_local(settings.server.listen)}/{route.name}"
+
+
+def own_url(route: Route) -> str | None:
+    """The same for the route's own port, if it has one."""
+    return f"{'https' if route.tls else 'http'}://{_local(route.listen)}" if route.listen else None
+
+
+def _local(listen: Address) -> Address:
+    return Address({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host), listen.port)
+
+
+def describe_credentials(route: Route) -> str:
+    credentials = route.credentials
+    if credentials is None:
+        return "the caller's"
+    parts = [
+        f"{key} from {_source(secret)}" for key in SECRETS if (secret := getattr(credentials, key))
+    ]
+    region = f"; region {credentials.region}" if credentials.region else ""
+    return (", ".join(parts) or "the standard AWS chain") + region
+
+
+def _source(secret: Secret) -> str:
+    if secret.path:
+        # What names no file may be the secret itself, under the wrong key.
+        return f"the file {secret.path}" if os.path.exists(secret.path) else "a missing file"
+    return " and ".join(re.findall(r"(?<!\$)\$\{\w+\}", secret.variables)) or "the config"
 
 
 def describe_limit(limit: Limit) -> str:

@@ -33,7 +33,7 @@ def load_settings(path: Path, environ: Mapping[str, str] = os.environ) -> Settin
             for error in invalid.errors(include_url=False)
             if unfilled.isdisjoint((error["loc"], error["loc"][:-1]))
         ]
-    problems += broken_relations(document)
+    problems += broken_relations(document, environ)
     if problems:
         raise ConfigError(path, list(dict.fromkeys(problems)))
-    return build_settings(path, file)
+    return build_settings(path, file, environ)

@@ -3,9 +3,13 @@
 They read the file as written, so that they are reported along with mistakes in single keys.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from sidecar.vendors import adapter_class
+
+from .credentials import credential_problems
+from .listeners import listener_problems
 from .problems import Problem, nearest
 from .schema import LimitTable, RouteTable
 from .settings import DEFAULT_CLASS
@@ -23,11 +27,10 @@ def named_tables(document: Written, section: str) -> dict[str, Written]:
     return {name: table for name, table in tables.items() if isinstance(table, dict)}
 
 
-def broken_relations(document: Written) -> Iterator[Problem]:
+def broken_relations(document: Written, environ: Mapping[str, str]) -> Iterator[Problem]:
     if document.get("routes", {}) == {}:
         yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
-    for name, table in named_tables(document, "routes").items():
-        yield from _generic(name, table)
+    yield from _routes(document, environ)
     for name, table in named_tables(document, "classes").items():
         if name == DEFAULT_CLASS and "match" in table:
             cause = "the default class takes what no other class matches, so it has no match."
@@ -37,6 +40,21 @@ def broken_relations(document: Written) -> Iterator[Problem]:
     for name, table in named_tables(document, "limits").items():
         yield from _limit(name, table)
         yield from _shared_partition(name, table, named_tables(document, "routes"))
+
+
+def _routes(document: Written, environ: Mapping[str, str]) -> Iterator[Problem]:
+    routes, with_credentials = named_tables(document, "routes"), []
+    for name, table in routes.items():
+        yield from _generic(name, table)
+        adapter = adapter_class(str(table.get("vendor")).strip().lower())
+        if adapter:
+            yield from credential_problems(name, table, adapter, environ)
+        if "credentials" in table or (adapter and adapter.aws_service):
+            with_credentials.append(name)
+    server = document.get("server")
+    yield from listener_problems(
+        server if isinstance(server, dict) else {}, routes, with_credentials
+    )
 
 
 def _generic(name: str, table: Written) -> Iterator[Problem]:

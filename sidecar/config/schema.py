@@ -86,6 +86,27 @@ class GenericTable(Table):
     error_body: v.Text = key("The body of sendgate's own errors.", '{"error": "{message}"}')
 
 
+class CredentialsTable(Table):
+    account: v.Text | None = key("The account or user name that goes with the token.")
+    token: v.Secret | None = key("An API key, auth token or password.")
+    token_file: v.Text | None = key("A file that holds it.")
+    service_account: v.Secret | None = key("The JSON key of a Google service account.")
+    service_account_file: v.Text | None = key("A file that holds it.")
+    key_id: v.Text | None = key("Apple's id for that key.")
+    team_id: v.Text | None = key("The Apple developer team.")
+    application_id: v.Text | None = key("The Vonage application.")
+    region: v.Text | None = key("The AWS region. Unset, AWS_REGION or AWS_DEFAULT_REGION.")
+    access_key: v.Secret | None = key("An AWS access key id. Unset, the standard AWS chain.")
+    access_key_file: v.Text | None = key("A file that holds it.")
+    secret_key: v.Secret | None = key("Its secret.")
+    secret_key_file: v.Text | None = key("A file that holds it.")
+    session_token: v.Secret | None = key("Its session token, if it is temporary.")
+    session_token_file: v.Text | None = key("A file that holds it.")
+    key_file: v.Text | None = key("A file that holds the private key.")
+    # Last, because it hides the function `key` from the lines after it.
+    key: v.Secret | None = key("The PEM private key that signs APNs or Vonage tokens.")
+
+
 class RouteTable(HandlingTable):
     vendor: v.Vendor = Field(description="Whose API this route speaks.")
     upstream: v.Upstream | None = key("The vendor's URL, where it is not the usual one.")
@@ -96,6 +117,7 @@ class RouteTable(HandlingTable):
     partition: v.Name = key("The group of Redis keys that holds this route's state.", "main")
     max_body: v.Size | None = key("The largest request body.")
     ignore_fields: v.Many[v.Text] = key("Fields that dedupe leaves out, as dotted paths.", [])
+    credentials: CredentialsTable | None = key("The route's own, used in place of the caller's.")
     generic: GenericTable | None = key("The API of a generic vendor.")
 
 

@@ -1,5 +1,6 @@
 """The checked settings that the rest of sendgate reads. Durations are in seconds."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,13 @@ class Address:
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host.lower() == "localhost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +67,39 @@ class Handling:
 
 
 @dataclass(frozen=True, slots=True)
+class Secret:
+    """A value, or the file that holds it."""
+
+    value: str = field(default="", repr=False)
+    path: Path | None = field(default=None, repr=False)
+    variables: str = field(default="", repr=False)  # the value as written, if it has any ${NAME}
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    """A route's own. Text that is not set is ""."""
+
+    placeholder: str = field(repr=False)  # stands for the secret in what is read and stored
+    account: str = field(repr=False)
+    key_id: str
+    team_id: str
+    application_id: str
+    region: str  # set for every AWS route, and for no other
+    token: Secret | None
+    service_account: Secret | None
+    key: Secret | None
+    access_key: Secret | None
+    secret_key: Secret | None
+    session_token: Secret | None
+
+
+@dataclass(frozen=True, slots=True)
 class Route:
     name: str
     vendor: str
     adapter: Adapter
     upstream: str  # an origin, perhaps with a path prefix; no trailing slash
+    credentials: Credentials | None
     listen: Address | None
     tls: bool
     tag_callbacks: bool

@@ -32,6 +32,12 @@ def _text(value: object) -> str:
     return value.strip()
 
 
+def _secret(value: object) -> str:
+    """Not stripped here, which would lose the variables that it came from."""
+    _text(value)
+    return value if isinstance(value, FromEnvironment) else str(value)
+
+
 def _name(value: object) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", value if isinstance(value, str) else _text(value)):
         raise ValueError('a name has 1 to 64 letters, digits, "_" or "-".')
@@ -82,7 +88,7 @@ def _quota(value: object) -> tuple[float, float]:
     return amount, period
 
 
-def _address(value: object) -> Address:
+def parse_address(value: object) -> Address:
     text = str(value) if type(value) is int else _text(value)
     found = re.fullmatch(rf"(?:(?:\[([0-9A-Fa-f:.]+)\]|({_HOST})):)?([0-9]{{1,5}})", text)
     if not found or int(found[3]) > 65535:
@@ -186,6 +192,7 @@ def _folded(value: object) -> object:
 
 
 Text = Annotated[str, PlainValidator(_text)]
+Secret = Annotated[str, PlainValidator(_secret)]
 Name = Annotated[str, PlainValidator(_name)]
 Flag = Annotated[bool, PlainValidator(_flag)]
 Count = Annotated[int, PlainValidator(_whole(0, LARGEST_NUMBER))]
@@ -198,7 +205,7 @@ PositiveDuration = Annotated[float, PlainValidator(_positive_duration)]
 Size = Annotated[int, PlainValidator(parse_size)]
 Rate = Annotated[tuple[float, float], PlainValidator(_rate)]
 Quota = Annotated[tuple[float, float], PlainValidator(_quota)]
-HostPort = Annotated[Address, PlainValidator(_address)]
+HostPort = Annotated[Address, PlainValidator(parse_address)]
 Upstream = Annotated[str, PlainValidator(_upstream)]
 RedisUrl = Annotated[str, PlainValidator(_redis_url)]
 Vendor = Annotated[str, PlainValidator(_vendor)]

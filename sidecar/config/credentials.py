@@ -1,0 +1,92 @@
+"""A route's `credentials` table: which keys go together, and where each secret comes from."""
+
+import hashlib
+import json
+import os.path
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from sidecar.vendors.base import Adapter
+
+from .problems import FromEnvironment, Problem, nearest
+from .schema import CredentialsTable
+from .settings import Credentials, Secret
+
+SECRETS = [key[:-5] for key in CredentialsTable.model_fields if key.endswith("_file")]
+
+_PLAIN = ("account", "key_id", "team_id", "application_id")
+_AWS_SETS = ((), ("access_key", "secret_key"), ("access_key", "secret_key", "session_token"))
+_REGION = re.compile(r"[a-z]+(-[a-z]+)+-[0-9]+")
+
+
+def credential_problems(
+    name: str, table: dict[str, Any], adapter: type[Adapter], environ: Mapping[str, str]
+) -> Iterator[Problem]:
+    place = ("routes", name, "credentials")
+    written = table.get("credentials", {} if adapter.aws_service else None)
+    if not isinstance(written, dict):
+        return
+    for key in SECRETS:
+        if key in written and f"{key}_file" in written:
+            yield Problem(place, f"set {key} or {key}_file, not both.")
+    # A misspelt key is reported already, and should not also count as missing.
+    meant = (nearest(key, CredentialsTable.model_fields) for key in written)
+    keys = {key.removesuffix("_file") for key in meant if key}
+    valid = adapter.credential_keys
+    if adapter.aws_service:
+        valid = _AWS_SETS
+        keys.discard("region")
+        yield from _region_problems(name, _region(written.get("region"), environ))
+    if keys not in map(set, valid):
+        sets = "; or ".join(" + ".join(each) or "no keys (the AWS chain)" for each in valid)
+        cause = f"this vendor takes {sets}. A secret may also be given as <key>_file."
+        yield Problem(place, cause if valid else "this vendor takes none. Leave the table out.")
+
+
+def _region(written: object, environ: Mapping[str, str]) -> str:
+    found = written or environ.get("AWS_REGION") or environ.get("AWS_DEFAULT_REGION") or ""
+    return str(found).strip().lower()
+
+
+def _region_problems(name: str, region: str) -> Iterator[Problem]:
+    place = ("routes", name, "credentials", "region")
+    if not region:
+        yield Problem(place, "set this key, or AWS_REGION in the environment.")
+    elif not _REGION.fullmatch(region):
+        yield Problem(place, 'this key, or else AWS_REGION, must be a region like "eu-west-1".')
+
+
+def build_credentials(
+    table: CredentialsTable | None, adapter: Adapter, folder: Path, environ: Mapping[str, str]
+) -> Credentials | None:
+    if table is None and not adapter.aws_service:
+        return None
+    table = table or CredentialsTable.model_validate({})
+    plain = {key: getattr(table, key) or "" for key in _PLAIN}
+    plain["region"] = _region(table.region, environ) if adapter.aws_service else ""
+    secrets = {key: _secret(table, key, folder) for key in SECRETS}
+    # key_id is left out because it changes whenever the key does.
+    identity = {key: value for key, value in plain.items() if value and key != "key_id"}
+    identity |= {key: _origin(each, folder) for key, each in secrets.items() if each}
+    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+    values: dict[str, Any] = {**plain, **secrets}
+    return Credentials(placeholder=f"route-{digest[:32]}", **values)
+
+
+def _secret(table: CredentialsTable, key: str, folder: Path) -> Secret | None:
+    if file := getattr(table, f"{key}_file"):
+        return Secret(path=folder / os.path.expanduser(file))  # links are followed at each read
+    if value := getattr(table, key):
+        variables = value.written if isinstance(value, FromEnvironment) else ""
+        return Secret(value.strip(), variables=variables)
+    return None
+
+
+def _origin(secret: Secret, folder: Path) -> str:
+    """The same on every sidecar that has this config, wherever its folder is."""
+    if secret.path is None:
+        return f"value:{secret.variables or secret.value}"
+    inside = secret.path.is_relative_to(folder)
+    return f"file:{secret.path.relative_to(folder) if inside else secret.path}"

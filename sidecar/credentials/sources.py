@@ -1,0 +1,65 @@
+"""The present value of a secret, from the config or from a file."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+from sidecar import logs
+from sidecar.config.settings import Secret
+
+from .errors import NoCredential
+
+_LARGEST_FILE = 64 * 2**10
+_FITS_A_HEADER = re.compile(r"[ -~]+")
+
+
+class Source:
+    def __init__(self, key: str, secret: Secret, *, one_line: bool) -> None:
+        self._key = f"{key}_file" if secret.path else key
+        self._secret = secret
+        self._one_line = one_line
+        self._last_good: str | None = None
+        self._failing = False
+
+    def value(self) -> str:
+        """A file is read each time: that costs microseconds, and no way to replace it is missed."""
+        path = self._secret.path
+        try:
+            self._last_good = self._checked(self._read(path) if path else self._secret.value)
+            self._failing = False
+        except NoCredential as error:
+            if self._last_good is None:
+                raise
+            if not self._failing:
+                logs.warning("credential_kept", cause=str(error))
+            self._failing = True
+        return self._last_good
+
+    def _read(self, path: Path) -> str:
+        # No message shows the path: a secret may have been put there by mistake.
+        try:
+            file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe must not stall the loop
+            try:
+                data = os.read(file, _LARGEST_FILE + 1)
+            finally:
+                os.close(file)
+        except OSError as error:
+            raise self._unusable(f"cannot be read: {error.strerror}.") from None
+        if len(data) > _LARGEST_FILE:
+            raise self._unusable("is larger than 64 KiB.")
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        try:
+            return data.decode("utf-16" if is_utf16 else "utf-8-sig").strip()
+        except UnicodeDecodeError:
+            raise self._unusable("is not UTF-8 text.") from None
+
+    def _checked(self, value: str) -> str:
+        if not value:
+            raise self._unusable("is empty.")
+        if self._one_line and not _FITS_A_HEADER.fullmatch(value):
+            raise self._unusable("must hold one line of plain ASCII.")
+        return value
+
+    def _unusable(self, cause: str) -> NoCredential:
+        return NoCredential("credential_unreadable", f"{self._key} {cause}")
