@@ -1,0 +1,171 @@
+"""Plivo: POST /v1/Account/{auth_id}/Message/. Numbers joined with "<" are a batch."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from . import editing, reading, replies, texting
+from .addresses import normalise_phone
+from .base import (
+    Accepted,
+    Adapter,
+    Lookup,
+    Problem,
+    Recipient,
+    Reply,
+    Request,
+    Send,
+    Standing,
+    TooLarge,
+    Unreadable,
+    Verdict,
+)
+from .ids import item_uuid, parse_stand_in
+from .segments import count_segments
+
+_ACCOUNT = re.compile(r"/v1/Account/(?P<account>[^/]+)(?P<tail>.*)", re.IGNORECASE | re.DOTALL)
+_MESSAGES = r"/v1/Account/(?P<account>[^/]+)/Message"
+_SEND = re.compile(_MESSAGES, re.IGNORECASE)
+_MESSAGE = re.compile(rf"{_MESSAGES}/(?P<id>{texting.UUID})(?P<rest>/.*)?", re.IGNORECASE)
+
+_VOLATILE = ("url", "method", "log", "trackable", "message_expiry")
+_MIN_EXPIRY, _MAX_EXPIRY = 5, 10_799
+_MOST_NUMBERS = 1000
+_EXPIRED, _UNKNOWN_ERROR = "420", "1000"
+_STATE = {"waiting": "queued", "sent": "sent", "failed": "failed"}
+
+
+class Plivo(Adapter):
+    channel = "sms"
+    upstream = "https://api.plivo.com"
+    credential_keys = (("account", "token"),)
+
+    def read(self, request: Request) -> Send | None:
+        endpoint = _SEND.fullmatch(reading.plain_path(request))
+        if not endpoint or request.method != "POST":
+            return None
+        body = reading.read_object(request)
+        numbers = _numbers(body)
+        source = _number(texting.address_at(body, "src"))
+        text = reading.text_at(body, "text")
+        # Only the Python SDK spells out the default type.
+        fields = {"type": "sms"} | texting.without(body, _VOLATILE)
+        fields |= {"dst": numbers, "src": source}
+        segments = count_segments(text) if fields["type"] == "sms" else 1
+        prefix = "whatsapp:" if fields["type"] == "whatsapp" else ""
+        return Send(
+            account=endpoint["account"],
+            credential=request.headers.get("Authorization", ""),
+            sender=reading.text_at(body, "powerpack_uuid") or source,
+            recipients=[Recipient(prefix + number, "phone", segments) for number in numbers],
+            fields=reading.with_context(fields, query=reading.read_query(request)),
+            text=text,
+            ttl=_expiry(body),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if not 200 <= reply.status < 300:
+            return replies.failure(reply, str(reply.status), now)
+        answer = reading.reply_json(reply)
+        ids = [each for each in reading.list_at(answer, "message_uuid") if isinstance(each, str)]
+        invalid = {_number(str(each)) for each in reading.list_at(answer, "invalid_number")}
+        if not invalid:
+            return Accepted(tuple(ids))
+        return Accepted(_aligned(request, ids, invalid), code="invalid_number")
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        ids = [item_uuid(send_id, index) for index in range(len(send.recipients))]
+        body = {"api_id": ids[0], "message": "message(s) queued", "message_uuid": ids}
+        return replies.json_reply(202, body)
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        body = {"api_id": "", "error": replies.printable(problem.message)}
+        return replies.json_reply(problem.status, body, problem.retry_after)
+
+    def aged(self, request: Request, waited: float) -> Request:
+        ttl = _expiry(texting.object_or_empty(request))
+        if ttl is None or waited <= 0:
+            return request
+        left = editing.seconds_left(ttl, waited, _MIN_EXPIRY)
+        return texting.with_member(request, "message_expiry", left)
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        named = _ACCOUNT.fullmatch(reading.plain_path(request))
+        if named and named["account"] != account:
+            request = texting.with_path(request, f"/v1/Account/{account}{named['tail']}")
+        return editing.with_basic_auth(request, account, token)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        return texting.with_tagged_urls(request, ("url",), send_id)
+
+    def lookup(self, request: Request) -> Lookup | None:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        return Lookup(message["account"], (message["id"],)) if message else None
+
+    def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
+        return texting.with_real_id_in_path(request, known)
+
+    def answer_lookup(
+        self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float
+    ) -> Reply:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        if reply or not message or message["id"] not in known:
+            return super().answer_lookup(request, known, reply, now)
+        if request.method != "GET" or message["rest"]:
+            why = "sendgate: this message has no Plivo uuid, so it can only be fetched"
+            return self.error(request, Problem(409, why), now)
+        return replies.json_reply(200, _record(message["account"], message["id"], known))
+
+
+def _number(text: str) -> str:
+    return normalise_phone(text, international=True)
+
+
+def _numbers(body: dict[str, Any]) -> list[str]:
+    """In order and without repeats, which Plivo drops."""
+    joined = texting.address_at(body, "dst")
+    numbers = list(dict.fromkeys(_number(each) for each in joined.split("<") if each.strip()))
+    if not numbers:
+        raise Unreadable("dst is missing")
+    if len(numbers) > _MOST_NUMBERS:
+        raise TooLarge(f"dst has more than {_MOST_NUMBERS} numbers")
+    return numbers
+
+
+def _aligned(request: Request, ids: list[str], invalid: set[str]) -> tuple[str, ...]:
+    """One id for each number, since Plivo gives none for an invalid one."""
+    try:
+        numbers = _numbers(reading.read_object(request))
+    except (Unreadable, TooLarge):
+        return tuple(ids)
+    valid = [number for number in numbers if number not in invalid]
+    if len(valid) != len(ids):
+        return tuple(ids)
+    by_number = dict(zip(valid, ids, strict=True))
+    return tuple(by_number.get(number, "") for number in numbers)
+
+
+def _expiry(body: dict[str, Any]) -> int | None:
+    return texting.whole_number(body.get("message_expiry"), _MIN_EXPIRY, _MAX_EXPIRY)
+
+
+def _record(account: str, uuid: str, known: dict[str, Standing]) -> dict[str, Any]:
+    standing = known[uuid]
+    fields = standing.send.fields if standing.send else {}
+    _, index = parse_stand_in(uuid) or ("", 0)
+    code = _EXPIRED if standing.reason == "expired" else _UNKNOWN_ERROR
+    return {
+        "api_id": uuid,
+        "error_code": code if standing.state == "failed" else None,
+        "from_number": reading.text_at(fields, "src").lstrip("+"),
+        "message_direction": "outbound",
+        "message_state": _STATE[standing.state],
+        "message_time": datetime.fromtimestamp(standing.created_at, UTC).isoformat(" "),
+        "message_type": fields.get("type", "sms"),
+        "message_uuid": uuid,
+        "resource_uri": f"/v1/Account/{account}/Message/{uuid}/",
+        "to_number": reading.text_at(fields, "dst", index).lstrip("+"),
+    }
+
+
+ADAPTER = Plivo

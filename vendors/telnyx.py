@@ -1,0 +1,175 @@
+"""Telnyx: POST /v2/messages, and its variants for one kind of sender or channel."""
+
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from . import editing, reading, replies, texting
+from .addresses import normalise_phone, normalise_sender
+from .base import (
+    Adapter,
+    Lookup,
+    Problem,
+    Recipient,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Standing,
+    Throttled,
+    Unknown,
+    Unreadable,
+    Verdict,
+)
+from .ids import item_uuid
+from .tokens import bearer
+
+_KINDS = "long_code|short_code|number_pool|alphanumeric_sender_id|group_mms|schedule|whatsapp|rcs"
+_SEND = re.compile(rf"/v2/messages(?:/(?P<kind>{_KINDS}))?", re.IGNORECASE)
+_MESSAGE = re.compile(rf"/v2/messages/(?P<group>group/)?(?P<id>{texting.UUID})", re.IGNORECASE)
+
+_WEBHOOKS = ("webhook_url", "webhook_failover_url")
+_VOLATILE = (*_WEBHOOKS, "use_profile_webhooks")
+_TEXTS = (
+    ("text",),
+    ("whatsapp_message", "text", "body"),
+    ("agent_message", "content_message", "text"),
+)
+_QUEUE_FULL, _SPEND_CAP = "40318", "40333"
+_CODES = {401: "10009", 403: "10010", 404: "10005", 429: "10011"}
+_BAD_REQUEST, _UNEXPECTED = "10015", "10007"
+_LONGEST_SDK_WAIT = 60
+_STATUS = {"waiting": "queued", "sent": "sent", "failed": "sending_failed"}
+_STATUS_BY_REASON = {"expired": "expired", "cancelled": "cancelled"}
+
+
+class Telnyx(Adapter):
+    channel = "sms"
+    upstream = "https://api.telnyx.com"
+
+    def read(self, request: Request) -> Send | None:
+        kind = _kind(request)
+        if kind is None:
+            return None
+        body = reading.read_object(request)
+        numbers = _numbers(body)
+        from_ = normalise_sender(texting.address_at(body, "from"))
+        text = next(filter(None, (reading.text_at(body, *path) for path in _TEXTS)), "")
+        is_rich = kind in ("group_mms", "whatsapp", "rcs") or body.get("type") == "MMS"
+        segments = 1
+        if not is_rich and not body.get("media_urls"):
+            segments = texting.segments(text, ucs2=body.get("encoding") == "ucs2")
+        prefix = "whatsapp:" if kind == "whatsapp" else ""
+        fields = texting.without(body, _VOLATILE) | {"to": numbers, "from": from_}
+        # Telnyx paces each number, so a profile is the sender only where it picks the number.
+        pool = reading.text_at(body, "agent_id") or reading.text_at(body, "messaging_profile_id")
+        return Send(
+            account=bearer(request),
+            credential=bearer(request),
+            sender=from_ or pool,
+            recipients=[Recipient(prefix + each, "phone", segments) for each in numbers],
+            fields=reading.with_context(fields, kind=kind, query=reading.read_query(request)),
+            text=text,
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        answer = reading.reply_json(reply)
+        if 200 <= reply.status < 300:
+            return replies.accepted(reading.text_at(answer, "data", "id"))
+        code = replies.error_code(reading.dig(answer, "errors", 0, "code"), reply)
+        # A 409 says that a call with this idempotency key is still running.
+        if reply.status in (408, 409) or reply.status >= 500:
+            return Unknown(code, replies.retry_after(reply, now))
+        if code == _SPEND_CAP:  # comes as a 429, but no slower pace cures it
+            return Rejected(code)
+        if code == _QUEUE_FULL:  # the sender's queue, or the account's
+            return Throttled("sender", replies.retry_after(reply, now), code, may_be_wider=True)
+        if reply.status == 429:
+            return Throttled("account", texting.throttle_wait(reply, now), code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        record = _record(item_uuid(send_id), Standing("waiting", now, send=send))
+        return replies.json_reply(200, {"data": record})
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        status, message = problem.status, replies.printable(problem.message)
+        code = _CODES.get(status, _BAD_REQUEST if status < 500 else _UNEXPECTED)
+        body = {"errors": [{"code": code, "title": message, "detail": message}]}
+        reply = replies.json_reply(status, body, problem.retry_after)
+        # The SDKs retry a 409, and come back at once where the wait is too long for them.
+        is_permanent = status < 500 and status != 429
+        if is_permanent or (problem.retry_after or 0) > _LONGEST_SDK_WAIT:
+            reply.headers["x-should-retry"] = "false"
+        return reply
+
+    def keyed(self, request: Request, key: str) -> Request | None:
+        if _kind(request) == "schedule":  # the one send for which the SDK offers no key
+            return None
+        if request.headers.get("Idempotency-Key", "").strip():
+            return request
+        return editing.with_header(request, "Idempotency-Key", key)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        return texting.with_tagged_urls(request, _WEBHOOKS, send_id)
+
+    def lookup(self, request: Request) -> Lookup | None:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        if not message:
+            return None
+        return Lookup(bearer(request), (message["id"],), cancels=request.method == "DELETE")
+
+    def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
+        return texting.with_real_id_in_path(request, known)
+
+    def answer_lookup(
+        self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float
+    ) -> Reply:
+        message = _MESSAGE.fullmatch(reading.plain_path(request))
+        if reply or not message or message["id"] not in known:
+            return super().answer_lookup(request, known, reply, now)
+        standing = known[message["id"]]
+        record = _record(message["id"], standing)
+        if request.method == "GET":
+            return replies.json_reply(200, {"data": [record] if message["group"] else record})
+        if request.method == "DELETE" and standing.reason == "cancelled":
+            return replies.json_reply(200, record)  # this one reply has no "data" around it
+        why = "sendgate: this message is no longer waiting, and has no Telnyx id"
+        return self.error(request, Problem(409, why), now)
+
+
+def _kind(request: Request) -> str | None:
+    """The last part of a send's path, which is "" for the general one."""
+    endpoint = _SEND.fullmatch(reading.plain_path(request))
+    return (endpoint["kind"] or "").lower() if endpoint and request.method == "POST" else None
+
+
+def _numbers(body: dict[str, Any]) -> list[str]:
+    given = reading.list_at(body, "to") or [body.get("to")]
+    if not all(isinstance(each, str) and each.strip() for each in given):
+        raise Unreadable("to is missing, or is not a number or a list of them")
+    return [normalise_phone(each) for each in given]
+
+
+def _record(uuid: str, standing: Standing) -> dict[str, Any]:
+    send = standing.send
+    fields = send.fields if send else {}
+    status = _STATUS_BY_REASON.get(standing.reason or "", _STATUS[standing.state])
+    failure = {"code": _UNEXPECTED, "title": f"sendgate: {standing.reason or 'failed'}"}
+    is_mms = fields.get("media_urls") or len(fields.get("to", ())) > 1
+    return {
+        "record_type": "message",
+        "direction": "outbound",
+        "id": uuid,
+        "type": fields.get("type") or ("MMS" if is_mms else "SMS"),
+        "messaging_profile_id": fields.get("messaging_profile_id"),
+        "from": {"phone_number": fields.get("from") or None},
+        "to": [{"phone_number": to, "status": status} for to in fields.get("to", [None])],
+        "text": send.text if send else None,
+        "parts": send.recipients[0].segments if send else None,
+        "received_at": datetime.fromtimestamp(standing.created_at, UTC).isoformat(),
+        "errors": [failure] if status == "sending_failed" else [],
+    }
+
+
+ADAPTER = Telnyx

@@ -1,0 +1,105 @@
+"""What the adapters of Vonage, Plivo and Telnyx share."""
+
+import base64
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+from . import editing, reading, replies
+from .base import Reply, Request, Standing, TooLarge, Unreadable
+from .segments import count_segments
+
+UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+_LEAST_EPOCH_SECONDS = 10**9
+
+
+def basic_user(request: Request) -> str:
+    scheme, _, pair = request.headers.get("Authorization", "").strip().partition(" ")
+    try:
+        text = base64.b64decode(pair).decode() if scheme.lower() == "basic" else ""
+    except ValueError:
+        return ""
+    return text.partition(":")[0]
+
+
+def address_at(fields: dict[str, Any], name: str) -> str:
+    """A phone number or sender, which JSON may give as a number. Empty if it is absent."""
+    value = fields.get(name)
+    if value is None or type(value) in (str, int):
+        return "" if value is None else str(value)
+    raise Unreadable(f"{name} is not one address")
+
+
+def whole_number(value: object, least: int, most: int) -> int | None:
+    """None for a value that the vendor would refuse, which is left for it to refuse."""
+    is_whole = type(value) in (str, int) and re.fullmatch(r"[0-9]{1,12}", str(value))
+    return int(str(value)) if is_whole and least <= int(str(value)) <= most else None
+
+
+def segments(text: str, *, ucs2: bool) -> int:
+    """`ucs2`: the caller asked for that encoding, whatever the text holds."""
+    if ucs2 and text and ord(text[0]) <= 0xFFFF:
+        text = "ж" + text[1:]  # as wide as the character that it replaces, and not in GSM-7
+    return count_segments(text)
+
+
+def without(fields: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def object_or_empty(request: Request) -> dict[str, Any]:
+    try:
+        return reading.read_object(request)
+    except (Unreadable, TooLarge):
+        return {}
+
+
+def with_member(request: Request, name: str, value: object) -> Request:
+    """Sets a member of the request's JSON object."""
+    body = reading.inflated(request)
+    if name in reading.read_object(request):
+        return editing.with_body(request, editing.set_json_value(body, (name,), value))
+    return editing.with_body(request, editing.add_json_value(body, (), name, value))
+
+
+def tagged_url(url: str, send_id: str) -> str:
+    address, mark, fragment = url.partition("#")
+    return f"{address}{'&' if '?' in address else '?'}sendgate_id={send_id}{mark}{fragment}"
+
+
+def with_tagged_urls(request: Request, names: tuple[str, ...], send_id: str) -> Request:
+    """Tags those callback URLs that the JSON body has."""
+    fields = object_or_empty(request)
+    for name in names:
+        if url := reading.text_at(fields, name):
+            request = with_member(request, name, tagged_url(url, send_id))
+    return request
+
+
+def with_real_id_in_path(request: Request, known: dict[str, Standing]) -> Request | None:
+    """None if the send that the path names has no id of the vendor's."""
+    path = reading.plain_path(request)
+    for stand_in, standing in known.items():
+        if not standing.vendor_id:
+            return None
+        path = path.replace(stand_in, standing.vendor_id)
+    return with_path(request, path) if known else request
+
+
+def with_path(request: Request, plain_path: str) -> Request:
+    """Keeps the query, and any final slash."""
+    path = quote(plain_path, errors="replace") + ("/" if request.path.endswith("/") else "")
+    return replace(request, target=f"{path}?{request.query}" if request.query else path)
+
+
+def throttle_wait(reply: Reply, now: float) -> float | None:
+    """Retry-After, else X-RateLimit-Reset: seconds left, or an epoch in seconds or ms."""
+    wait = replies.retry_after(reply, now)
+    reset = whole_number(reply.headers.get("X-RateLimit-Reset", "").strip()[:10], 1, 10**10)
+    if wait is not None or reset is None:
+        return wait
+    # Ten digits of an epoch in ms are that epoch in seconds.
+    left = reset - now if reset >= _LEAST_EPOCH_SECONDS else reset
+    return min(left, replies.MAX_WAIT) if left > 0 else None

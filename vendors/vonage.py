@@ -1,0 +1,63 @@
+"""Vonage: the SMS API and the Messages API, which have a host and a wire format each."""
+
+import re
+
+from . import editing, reading, vonage_messages, vonage_sms
+from .base import Adapter, Problem, Reply, Request, Send, Verdict
+from .tokens import jwt_fields
+
+_REST_PATHS = re.compile(r"/(sms|account|number|search|sc)/", re.IGNORECASE)
+
+
+class Vonage(Adapter):
+    channel = "sms"
+    upstream = "https://api.nexmo.com"
+    credential_keys = (("account", "token"), ("key", "application_id"))
+
+    def origin_for(self, request: Request) -> str:
+        is_rest = _REST_PATHS.match(reading.plain_path(request))
+        return "https://rest.nexmo.com" if is_rest else self.upstream
+
+    def read(self, request: Request) -> Send | None:
+        if vonage_sms.serves(request):
+            return vonage_sms.read(request)
+        return vonage_messages.read(request)
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if vonage_sms.serves(request):
+            return vonage_sms.judge(reply, now)
+        return vonage_messages.judge(reply, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        if vonage_sms.serves(request):
+            return vonage_sms.stand_in(request, send, send_id)
+        return vonage_messages.stand_in(send_id)
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        if vonage_sms.serves(request):
+            return vonage_sms.error(request, problem)
+        return vonage_messages.error(problem)
+
+    def aged(self, request: Request, waited: float) -> Request:
+        if waited <= 0:
+            return request
+        if vonage_sms.serves(request):
+            return vonage_sms.aged(request, waited)
+        return vonage_messages.aged(request, waited)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        if vonage_sms.serves(request):
+            return vonage_sms.tagged(request, send_id)
+        return vonage_messages.tagged(request, send_id)
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        """A signed call stays as it is: its account may take no other kind."""
+        if vonage_sms.is_signed(request):
+            return request
+        request = vonage_sms.without_credentials(request)
+        if account and not jwt_fields(token):
+            return editing.with_basic_auth(request, account, token)
+        return super().authorised(request, account, token)
+
+
+ADAPTER = Vonage

@@ -1,0 +1,109 @@
+"""Vonage's Messages API: POST /v1/messages."""
+
+import re
+from http import HTTPStatus
+from typing import Any
+
+from . import editing, reading, replies, texting
+from .addresses import device_recipient, normalise_phone
+from .base import Problem, Recipient, Reply, Request, Send, Throttled, Token, Unreadable, Verdict
+from .ids import item_uuid
+from .tokens import bearer, jwt_fields, jwt_time
+
+_SEND = re.compile(r"/(?P<version>v1|v0\.1)/messages", re.IGNORECASE)
+_VOLATILE = ("ttl", "webhook_url", "webhook_version", "client_ref")
+_PHONE_PREFIXES = {"sms": "", "mms": "", "rcs": "", "viber_service": "", "whatsapp": "whatsapp:"}
+_TTL_RANGES = {
+    "sms": (20, 604_800),
+    "mms": (300, 259_200),
+    "rcs": (20, 259_200),
+}
+_DEFAULT_TOKEN_LIFE = 900
+_ERRORS = "https://developer.vonage.com/api-errors"
+_ERROR_NAMES = {401: "unauthorized", 403: "forbidden", 404: "not-found", 429: "throttled"}
+
+
+def read(request: Request) -> Send | None:
+    endpoint = _SEND.fullmatch(reading.plain_path(request))
+    if not endpoint or request.method != "POST":
+        return None
+    if endpoint["version"].lower() != "v1":
+        raise Unreadable("only version 1 of the Messages API is read")
+    body = reading.read_object(request)
+    to, channel = texting.address_at(body, "to"), reading.text_at(body, "channel")
+    if not to:
+        raise Unreadable("to is missing")
+    text = reading.text_at(body, "text")
+    from_ = texting.address_at(body, "from")
+    if channel in _PHONE_PREFIXES:
+        to, from_ = (normalise_phone(each, international=True) for each in (to, from_))
+        ucs2 = reading.dig(body, "sms", "encoding_type") == "unicode"
+        segments = texting.segments(text, ucs2=ucs2) if channel == "sms" else 1
+        recipient = Recipient(_PHONE_PREFIXES[channel] + to, "phone", segments)
+    else:
+        recipient = device_recipient(f"{channel}:{to}")
+    fields = texting.without(body, _VOLATILE) | {"to": to, "from": from_}
+    claims = jwt_fields(bearer(request))
+    application = reading.text_at(claims, "application_id")
+    return Send(
+        account=application or texting.basic_user(request) or bearer(request),
+        credential=application or request.headers.get("Authorization", ""),
+        sender=reading.text_at(body, "sms", "pool_id") or from_,
+        recipients=[recipient],
+        fields=reading.with_context(fields, api="messages", query=reading.read_query(request)),
+        text=text,
+        tags=tuple(filter(None, [reading.text_at(body, "client_ref")])),
+        ttl=_ttl(body),
+        token=_token(claims) if application else None,
+    )
+
+
+def judge(reply: Reply, now: float) -> Verdict:
+    answer = reading.reply_json(reply)
+    if 200 <= reply.status < 300:
+        return replies.accepted(reading.text_at(answer, "message_uuid"))
+    code = replies.error_code(reading.text_at(answer, "type").rpartition("#")[2], reply)
+    if reply.status == 429:
+        return Throttled("account", texting.throttle_wait(reply, now), code)
+    return replies.failure(reply, code, now)
+
+
+def stand_in(send_id: str) -> Reply:
+    return replies.json_reply(202, {"message_uuid": item_uuid(send_id)})
+
+
+def error(problem: Problem) -> Reply:
+    name = _ERROR_NAMES.get(problem.status)
+    body = {
+        "type": f"{_ERRORS}#{name}" if name else _ERRORS,
+        "title": "Rate Limit Hit" if problem.status == 429 else HTTPStatus(problem.status).phrase,
+        "detail": replies.printable(problem.message),
+        "instance": "sendgate",
+    }
+    return replies.json_reply(problem.status, body, problem.retry_after)
+
+
+def aged(request: Request, waited: float) -> Request:
+    body = texting.object_or_empty(request)
+    ttl = _ttl(body)
+    if ttl is None:
+        return request
+    least, _ = _TTL_RANGES[body["channel"]]
+    return texting.with_member(request, "ttl", editing.seconds_left(ttl, waited, least))
+
+
+def tagged(request: Request, send_id: str) -> Request:
+    body = texting.object_or_empty(request)
+    if body and not body.get("client_ref"):
+        return texting.with_member(request, "client_ref", f"sendgate_id={send_id}")
+    return texting.with_tagged_urls(request, ("webhook_url",), send_id)
+
+
+def _ttl(body: dict[str, Any]) -> int | None:
+    allowed = _TTL_RANGES.get(reading.text_at(body, "channel"))
+    return texting.whole_number(body.get("ttl"), *allowed) if allowed else None
+
+
+def _token(claims: dict[str, Any]) -> Token:
+    issued = jwt_time(claims, "iat")
+    return Token(jwt_time(claims, "exp") or (issued and issued + _DEFAULT_TOKEN_LIFE))

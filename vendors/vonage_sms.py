@@ -1,0 +1,244 @@
+"""Vonage's SMS API: /sms/json and /sms/xml, which report nearly every failure in a 200.
+
+Parameters come in a form, a JSON object or the query. A reply has an entry for each segment.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import replace
+from html import escape
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import orjson
+
+from . import editing, reading, replies, texting
+from .addresses import normalise_phone
+from .base import (
+    Accepted,
+    Problem,
+    Recipient,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    TooLarge,
+    Unauthorised,
+    Unknown,
+    Unreadable,
+    Verdict,
+)
+from .ids import MAX_ITEMS, item_uuid
+from .tokens import bearer
+
+_SEND = re.compile(r"/sms/(json|xml)", re.IGNORECASE)
+_JSON_START = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
+_STATED_WAIT = re.compile(r"wait \[ *([0-9]{1,8}) *\]")
+_XML_ENTRY = re.compile(rb"<message>(.*?)</message>", re.DOTALL)
+
+_CREDENTIALS = ("api_key", "api_secret")
+_VOLATILE = (*_CREDENTIALS, "sig", "timestamp", "ttl", "callback", "client-ref")
+_MIN_TTL_MS, _MAX_TTL_MS = 20_000, 604_800_000
+# Vonage does not say how old a signature may be, and a stale one cannot be renewed here.
+_SIGNATURE_LIFE = 300.0
+_SENT, _THROTTLED, _INVALID, _BAD_CREDENTIALS, _INTERNAL = "0", "1", "3", "4", "5"
+_TOO_MANY_CONNECTIONS, _BAD_SIGNATURE = "10", "14"
+_THROTTLES = (_THROTTLED, _TOO_MANY_CONNECTIONS)
+
+
+def serves(request: Request) -> bool:
+    return bool(_SEND.fullmatch(reading.plain_path(request)))
+
+
+def read(request: Request) -> Send | None:
+    if request.method != "POST" and not (request.method == "GET" and request.query):
+        return None
+    body, query = _body(request), reading.read_query(request)
+    given = query | body
+    if any(name in query and query[name] != body[name] for name in ("to", "from") if name in body):
+        raise Unreadable("the query and the body disagree")
+    to, from_ = (
+        normalise_phone(texting.address_at(given, name), international=True)
+        for name in ("to", "from")
+    )
+    if not to:
+        raise Unreadable("to is missing")
+    text = reading.text_at(given, "text")
+    segments = texting.segments(text, ucs2=given.get("type") == "unicode")
+    fields = texting.without(body, _VOLATILE) | {"to": to, "from": from_}
+    key, ttl_ms = reading.text_at(given, "api_key"), _ttl_ms(given)
+    ttl = ttl_ms / 1000 if ttl_ms else None
+    credential = request.headers.get("Authorization", "")
+    if "sig" in given:
+        credential, ttl = f"{key}:signed", min(ttl or _SIGNATURE_LIFE, _SIGNATURE_LIFE)
+    elif key:
+        credential += f"{key}:{reading.text_at(given, 'api_secret')}"
+    labels = (reading.text_at(given, name) for name in ("client-ref", "account-ref"))
+    return Send(
+        account=key or texting.basic_user(request) or bearer(request),
+        credential=credential,
+        sender=from_,
+        recipients=[Recipient(to, "phone", segments)],
+        fields=reading.with_context(
+            fields, query=texting.without(query, (*_VOLATILE, "to", "from"))
+        ),
+        text=text,
+        tags=tuple(filter(None, labels)),
+        ttl=ttl,
+        allows_stand_in=not _wants_xml(request),
+    )
+
+
+def judge(reply: Reply, now: float) -> Verdict:
+    if not 200 <= reply.status < 300:
+        return replies.failure(reply, str(reply.status), now)
+    entries = _entries(reply)
+    statuses = [str(reading.dig(entry, "status")) for entry in entries]
+    failures = [status for status in statuses if status != _SENT]
+    codes = [status if re.fullmatch("[0-9]{1,3}", status) else _INTERNAL for status in failures]
+    throttles = [code for code in codes if code in _THROTTLES]
+    throttle = Throttled("account", _wait(reply, entries, now), throttles[0]) if throttles else None
+    if _SENT in statuses:
+        # Sending again would repeat the segments that went, so the others are given up.
+        ids = tuple(reading.text_at(entry, "message-id") for entry in entries)
+        return Accepted(ids, throttle=throttle, code=codes[0] if codes else "")
+    if not codes or _INTERNAL in codes:
+        return Unknown(_INTERNAL if codes else str(reply.status))
+    if throttle and throttles == codes:
+        return throttle
+    code = next(code for code in codes if code not in _THROTTLES)
+    return Unauthorised(code) if code in (_BAD_CREDENTIALS, _BAD_SIGNATURE) else Rejected(code)
+
+
+def stand_in(request: Request, send: Send, send_id: str) -> Reply:
+    recipient = send.recipients[0]
+    common = {"to": recipient.address.lstrip("+"), "status": _SENT}
+    if reference := reading.text_at(_parameters(request), "client-ref"):
+        common["client-ref"] = reference
+    count = min(recipient.segments, MAX_ITEMS)
+    entries = [common | {"message-id": item_uuid(send_id, index)} for index in range(count)]
+    return replies.json_reply(200, {"message-count": str(count), "messages": entries})
+
+
+def error(request: Request, problem: Problem) -> Reply:
+    """Only the throttle hides in a 200, since applications look for it there."""
+    fallback = _INVALID if problem.status < 500 else _INTERNAL
+    code = {429: _THROTTLED, 401: _BAD_CREDENTIALS}.get(problem.status, fallback)
+    status = 200 if problem.status == 429 else problem.status
+    message = replies.printable(problem.message)
+    if _wants_xml(request):
+        xml = (
+            "<?xml version='1.0' encoding='UTF-8' ?>\n<mt-submission-response><messages count='1'>"
+            f"<message><status>{code}</status><errorText>{escape(message)}</errorText></message>"
+            "</messages></mt-submission-response>"
+        )
+        return replies.reply_with(status, "text/xml", xml.encode(), problem.retry_after)
+    body = {"message-count": "1", "messages": [{"status": code, "error-text": message}]}
+    return replies.json_reply(status, body, problem.retry_after)
+
+
+def aged(request: Request, waited: float) -> Request:
+    given = _parameters(request)
+    ttl_ms = _ttl_ms(given)
+    if ttl_ms is None or "sig" in given:
+        return request
+    return _with_parameter(request, "ttl", max(_MIN_TTL_MS, int(ttl_ms - waited * 1000)))
+
+
+def tagged(request: Request, send_id: str) -> Request:
+    given = _parameters(request)
+    if not given or "sig" in given:
+        return request
+    if not given.get("client-ref"):
+        return _with_parameter(request, "client-ref", f"sendgate_id={send_id}")
+    if url := reading.text_at(given, "callback"):
+        return _with_parameter(request, "callback", texting.tagged_url(url, send_id))
+    return request
+
+
+def is_signed(request: Request) -> bool:
+    return serves(request) and "sig" in _parameters(request)
+
+
+def without_credentials(request: Request) -> Request:
+    """Vonage's older APIs also take the key and secret as parameters."""
+    if (query := _without_credential_pairs(_query(request))) != _query(request):
+        request = _with_query(request, query)
+    with suppress(Unreadable, TooLarge):
+        fields, body = _body(request), reading.inflated(request)
+        if "api_secret" not in fields and not (serves(request) and "api_key" in fields):
+            return request
+        if _JSON_START.match(body):
+            return editing.with_body(request, orjson.dumps(texting.without(fields, _CREDENTIALS)))
+        return editing.with_body(request, _without_credential_pairs(body))
+    return request
+
+
+def _without_credential_pairs(form: bytes) -> bytes:
+    return b"&".join(
+        pair
+        for pair in form.split(b"&")
+        if unquote_to_bytes(pair.partition(b"=")[0]).decode("latin-1") not in _CREDENTIALS
+    )
+
+
+def _body(request: Request) -> dict[str, Any]:
+    body = reading.inflated(request)
+    if _JSON_START.match(body):
+        return reading.read_object(request)
+    # Once the Python SDK has made a JSON call, it labels its forms as JSON too.
+    if "json" in request.headers.get("Content-Type", "").lower():
+        return reading.parse_form(body)
+    return reading.read_form(request)
+
+
+def _parameters(request: Request) -> dict[str, Any]:
+    try:
+        return reading.read_query(request) | _body(request)
+    except (Unreadable, TooLarge):
+        return {}
+
+
+def _with_parameter(request: Request, name: str, value: str | int) -> Request:
+    """Sets it where it is. A new one goes where the recipient is."""
+    fields, query = _body(request), reading.read_query(request)
+    in_body = name in fields or (name not in query and "to" in fields)
+    form = reading.inflated(request) if in_body else _query(request)
+    if in_body and _JSON_START.match(form):
+        return texting.with_member(request, name, value)
+    edit = editing.set_form_value if name in fields | query else editing.add_form_value
+    form = edit(form, name, str(value))
+    return editing.with_body(request, form) if in_body else _with_query(request, form)
+
+
+def _query(request: Request) -> bytes:
+    return request.query.encode("utf-8", "surrogatepass")
+
+
+def _with_query(request: Request, query: bytes) -> Request:
+    text = query.decode("utf-8", "surrogatepass")
+    return replace(request, target=f"{request.path}?{text}" if text else request.path)
+
+
+def _wants_xml(request: Request) -> bool:
+    return reading.plain_path(request).lower().endswith("xml")
+
+
+def _ttl_ms(given: dict[str, Any]) -> int | None:
+    return texting.whole_number(given.get("ttl"), _MIN_TTL_MS, _MAX_TTL_MS)
+
+
+def _entries(reply: Reply) -> list[Any]:
+    names = {"status": "status", "message-id": "messageId", "error-text": "errorText"}
+    return reading.list_at(reading.reply_json(reply), "messages") or [
+        {name: reading.reply_xml_text(part, element) for name, element in names.items()}
+        for found in _XML_ENTRY.findall(reading.reply_body(reply))
+        for part in [replies.reply_with(reply.status, "text/xml", found)]
+    ]
+
+
+def _wait(reply: Reply, entries: list[Any], now: float) -> float | None:
+    stated = _STATED_WAIT.search(" ".join(reading.text_at(each, "error-text") for each in entries))
+    wait = replies.retry_after(reply, now)
+    return min(int(stated[1]) / 1000, replies.MAX_WAIT) if wait is None and stated else wait
