@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -10,7 +10,7 @@ from aiohttp import web
 from sidecar.admin.app import admin_app
 from sidecar.config.settings import Settings
 from sidecar.gate import Gate, open_gate
-from sidecar.proxy.listener import Listener
+from sidecar.proxy.ports import Serving, bind_ports
 from sidecar.proxy.sockets import bind, url_of
 from sidecar.store.scripts import Scripts
 
@@ -20,6 +20,7 @@ class Sidecar:
     gate: Gate
     url: str
     admin_url: str
+    route_urls: dict[str, str]  # of the routes that have a port of their own
 
 
 @asynccontextmanager
@@ -28,17 +29,16 @@ async def open_sidecar(
 ) -> AsyncIterator[Sidecar]:
     async with AsyncExitStack() as stack:
         # Ports come first, so that one in use is found before Redis is started.
-        main = stack.enter_context(bind(settings.server.listen, "server.listen"))
+        ports = bind_ports(settings, stack.enter_context(ExitStack()))
         admin = stack.enter_context(bind(settings.server.admin, "server.admin"))
         gate = await stack.enter_async_context(open_gate(settings, environ, scripts))
 
-        longest_call = max(route.timeout for route in settings.routes.values())
-        proxy = web.Server(Listener(gate), access_log=None, auto_decompress=False)
-        for runner, port in (
-            (web.AppRunner(admin_app(gate), access_log=None, shutdown_timeout=1), admin),
-            (web.ServerRunner(proxy, shutdown_timeout=longest_call + 5), main),
-        ):
-            await runner.setup()
-            stack.push_async_callback(runner.cleanup)
-            await web.SockSite(runner, port, backlog=1024).start()
-        yield Sidecar(gate, url_of(main), url_of(admin))
+        runner = web.AppRunner(admin_app(gate), access_log=None, shutdown_timeout=1)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        await web.SockSite(runner, admin, backlog=1024).start()
+        serving = await stack.enter_async_context(aclosing(Serving(gate)))
+        for port in ports:
+            await serving.start(port)
+        route_urls = {port.route: port.url for port in ports if port.route}
+        yield Sidecar(gate, ports[0].url, url_of(admin), route_urls)

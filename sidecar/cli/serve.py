@@ -30,7 +30,13 @@ async def _serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with open_sidecar(settings) as sidecar:
         gc.freeze()  # a full collection over the libraries would stall dispatch for tens of ms
-        logs.info("ready", listen=sidecar.url, admin=sidecar.admin_url, routes=[*settings.routes])
+        logs.info(
+            "ready",
+            listen=sidecar.url,
+            admin=sidecar.admin_url,
+            routes=[*settings.routes],
+            route_urls=sidecar.route_urls,
+        )
         await stop.wait()
         logs.info("stopping")
     logs.info("stopped")

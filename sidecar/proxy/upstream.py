@@ -1,30 +1,25 @@
 """HTTP out. Its one duty beyond the call is to tell "not sent" from "maybe sent"."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 import aiohttp
 from yarl import URL
 
+from sidecar.proxy.egress import CONNECT_TIMEOUT, Egress
 from sidecar.proxy.headers import end_to_end
+from sidecar.proxy.no_reply import CalledOff, NoReply
 from sidecar.vendors.base import Reply, Request
 
+if TYPE_CHECKING:
+    from sidecar.proxy.http2_client import Http2Client
+
+__all__ = ["CalledOff", "NoReply", "Upstream"]
+
 MAX_REPLY = 32 << 20
-_CONNECT_TIMEOUT = 5
-
-
-class NoReply(Exception):
-    """`cause` is one of a few fixed words, and quotes nothing."""
-
-    def __init__(self, cause: str, *, maybe_sent: bool) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.maybe_sent = maybe_sent
-
-
-class CalledOff(Exception):
-    """`may_start` said no, and not a byte was sent."""
 
 
 @dataclass(slots=True)
@@ -58,7 +53,9 @@ async def _before_first_byte(
 
 
 class Upstream:
-    def __init__(self) -> None:
+    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+        self._egress = Egress(environ)
+        self._http2: Http2Client | None = None
         trace = aiohttp.TraceConfig()
         trace.on_request_headers_sent.append(_before_first_byte)
         self._session = aiohttp.ClientSession(
@@ -72,6 +69,8 @@ class Upstream:
 
     async def close(self) -> None:
         await self._session.close()
+        if self._http2:
+            await self._http2.close()
 
     async def call(
         self,
@@ -79,8 +78,11 @@ class Upstream:
         request: Request,
         timeout: float,
         may_start: Callable[[], bool] = lambda: True,
+        http2: bool = False,
     ) -> Reply:
         """Raises NoReply or CalledOff. The target starts with "/", so it cannot change the host."""
+        if http2:
+            return await self._http2_client().call(origin, request, timeout, may_start)
         attempt = _Attempt(may_start)
         try:
             async with self._session.request(
@@ -89,13 +91,22 @@ class Upstream:
                 data=request.body or None,
                 headers=request.headers,
                 allow_redirects=False,
-                timeout=aiohttp.ClientTimeout(total=timeout, connect=_CONNECT_TIMEOUT),
+                timeout=aiohttp.ClientTimeout(total=timeout, connect=CONNECT_TIMEOUT),
+                proxy=self._egress.proxy_for(origin),
+                ssl=self._egress.tls("http/1.1") if origin.startswith("https:") else True,
                 trace_request_ctx=attempt,
             ) as response:
                 body = await _read(response)
                 return Reply(response.status, end_to_end(response.headers), body)
         except (aiohttp.ClientError, _ConnectionLost, OSError, ValueError) as error:
             raise NoReply(_cause(error), maybe_sent=attempt.started) from None
+
+    def _http2_client(self) -> "Http2Client":
+        if self._http2 is None:
+            from sidecar.proxy.http2_client import Http2Client
+
+            self._http2 = Http2Client(self._egress, MAX_REPLY)
+        return self._http2
 
 
 async def _read(response: aiohttp.ClientResponse) -> bytes:
@@ -110,6 +121,8 @@ async def _read(response: aiohttp.ClientResponse) -> bytes:
 def _cause(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "timeout"
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return "proxy_refused"
     if isinstance(error, aiohttp.ClientSSLError):
         return "tls_failed"
     if isinstance(error, aiohttp.ClientConnectorError):

@@ -4,10 +4,12 @@ import asyncio
 import sys
 import time
 from collections.abc import Callable
-from typing import Self
+from typing import TYPE_CHECKING, Self
+from urllib.parse import unquote
 
 from aiohttp import web
 
+from sidecar.proxy.versions import BothVersions
 from sidecar.sandbox import control, stand_ins
 from sidecar.sandbox.faults import Fault
 from sidecar.sandbox.limits import Limit
@@ -15,6 +17,9 @@ from sidecar.sandbox.record import Call, Delivery
 from sidecar.sandbox.stand_in import Refusal, Scope
 from sidecar.sandbox.vendor import Vendor
 from sidecar.sandbox.wire import Answer, Request
+
+if TYPE_CHECKING:
+    from sidecar.proxy import http2_server
 
 _MOST_BYTES = 64 * 2**20
 
@@ -46,10 +51,11 @@ class Sandbox:
         self._listener: asyncio.Server | None = None
         app = web.Application(client_max_size=_MOST_BYTES)
         app.add_subapp("/_sandbox/", control.application(self))
-        app.router.add_route("*", "/{path:.*}", self._handle)
+        app.router.add_route("*", "/{path:.*}", self._handle_http1)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, keepalive_timeout=keepalive
         )
+        self._versions = BothVersions(self._http1_protocol, self._handle_http2, patient=False)
 
     async def __aenter__(self) -> Self:
         await self._runner.setup()
@@ -137,10 +143,13 @@ class Sandbox:
         self.delivered.append(delivery)
         self._changed.set()
 
-    async def _bind(self) -> asyncio.Server:
+    def _http1_protocol(self) -> asyncio.Protocol:
         assert self._runner.server
+        return self._runner.server()
+
+    async def _bind(self) -> asyncio.Server:
         self._listener = await asyncio.get_running_loop().create_server(
-            self._runner.server, self.host, self.port, backlog=2048, start_serving=False
+            self._versions, self.host, self.port, backlog=2048, start_serving=False
         )
         self.port = self._listener.sockets[0].getsockname()[1]
         return self._listener
@@ -149,25 +158,42 @@ class Sandbox:
         if self._listener:
             self._listener.close()
             self._listener = None
+        self._versions.abort()
         assert self._runner.server
         for connection in self._runner.server.connections:
             if connection.transport:
                 connection.transport.abort()
         await asyncio.sleep(0)  # an aborted socket closes on the loop's next turn
 
-    async def _handle(self, http: web.Request) -> web.Response:
-        request = Request(http.method, http.path, http.raw_path, http.headers, await http.read())
+    async def _handle_http1(self, http: web.Request) -> web.Response:
+        body, transport = await http.read(), http.transport
+        request = Request(
+            http.method, http.path, http.raw_path, http.headers, body, False, transport
+        )
+        answer = await self._answer(request, transport)
+        return web.Response(status=answer.status, body=answer.body, headers=answer.headers)
+
+    async def _handle_http2(self, stream: "http2_server.Stream") -> "http2_server.Answer":
+        body = bytearray()
+        async for piece in stream.body():
+            body += piece
+            if len(body) > _MOST_BYTES:
+                return 413, {}, b""
+        path, transport = unquote(stream.target.partition("?")[0]), stream.transport
+        request = Request(
+            stream.method, path, stream.target, stream.headers, bytes(body), True, transport
+        )
+        answer = await self._answer(request, transport)
+        return answer.status, answer.headers, answer.body
+
+    async def _answer(self, request: Request, transport: asyncio.Transport | None) -> Answer:
         for name, vendor in self._vendors.items():
             if vendor.stand_in.is_send(request):
-                answer = await self._send(name, request, http.transport)
-                break
+                return await self._send(name, request, transport)
             if vendor.stand_in.is_look_up(request):
-                answer = vendor.look_up(request)
-                break
-        else:
-            problem = f"no stand-in serves {request.method} {request.path}"
-            answer = Answer.json(404, {"error": problem, "vendors": list(self._vendors)})
-        return web.Response(status=answer.status, body=answer.body, headers=answer.headers)
+                return vendor.look_up(request)
+        problem = f"no stand-in serves {request.method} {request.path}"
+        return Answer.json(404, {"error": problem, "vendors": list(self._vendors)})
 
     async def _send(
         self, vendor: str, request: Request, transport: asyncio.Transport | None

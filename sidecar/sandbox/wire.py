@@ -19,6 +19,8 @@ class Request:
     target: str  # path and query, as sent
     headers: Mapping[str, str]
     body: bytes
+    http2: bool = False
+    connection: object = None  # the same for all requests of one connection
 
     @property
     def media_type(self) -> str:

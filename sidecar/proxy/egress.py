@@ -1,0 +1,103 @@
+"""The way to a vendor: whose certificates are trusted, and which proxy is in between."""
+
+import asyncio
+import base64
+import ipaddress
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+from yarl import URL
+
+from sidecar.errors import BadInput
+from sidecar.proxy.no_reply import NoReply
+
+CONNECT_TIMEOUT = 5
+
+
+class Egress:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._proxy = _proxy_url(environ.get("https_proxy") or environ.get("HTTPS_PROXY"))
+        self._no_proxy = environ.get("no_proxy") or environ.get("NO_PROXY") or ""
+        self._roots = environ.get("SSL_CERT_FILE") or None, environ.get("SSL_CERT_DIR") or None
+        self.proxy_for = cache(self._proxy_for)
+        self.tls = cache(self._tls)
+        if any(self._roots):
+            self.tls("http/1.1")  # a wrong path stops the start, not each send
+
+    def _tls(self, protocol: str) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        if any(self._roots):
+            try:
+                context.load_verify_locations(*self._roots)
+            except OSError:
+                raise BadInput(
+                    f"SSL_CERT_FILE: cannot read PEM certificates from {self._roots[0]}"
+                ) from None
+        context.set_alpn_protocols([protocol])
+        return context
+
+    def _proxy_for(self, origin: str) -> URL | None:
+        url = URL(origin)
+        if self._proxy is None or url.scheme != "https":
+            return None
+        if proxy_bypass_environment(_authority(url), {"no": self._no_proxy}):
+            return None
+        for entry in self._no_proxy.split(","):
+            with suppress(ValueError):
+                network = ipaddress.ip_network(entry.strip(), strict=False)
+                if ipaddress.ip_address(url.host or "") in network:
+                    return None
+        return self._proxy
+
+    async def connect_http2(self, origin: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Raises OSError or NoReply."""
+        url, proxy = URL(origin), self.proxy_for(origin)
+        first_hop = proxy or url
+        reader, writer = await asyncio.open_connection(
+            first_hop.raw_host,
+            first_hop.port,
+            ssl=self.tls("http/1.1") if proxy and proxy.scheme == "https" else None,
+        )
+        try:
+            if proxy:
+                await _tunnel(reader, writer, proxy, _authority(url))
+            if url.scheme == "https":
+                await writer.start_tls(self.tls("h2"), server_hostname=url.raw_host)
+                if writer.get_extra_info("ssl_object").selected_alpn_protocol() != "h2":
+                    raise NoReply("no_http2", maybe_sent=False)
+        except BaseException:
+            writer.transport.abort()
+            raise
+        return reader, writer
+
+
+def _authority(url: URL) -> str:
+    return f"{url.host_subcomponent}:{url.port}"
+
+
+def _proxy_url(text: str | None) -> URL | None:
+    if not text:
+        return None
+    with suppress(ValueError):
+        url = URL(text if "://" in text else f"http://{text}")
+        if url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    # The value may hold a password, so it is not shown.
+    raise BadInput("HTTPS_PROXY: write it as http://host:port or https://host:port")
+
+
+async def _tunnel(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter, proxy: URL, authority: str
+) -> None:
+    head = f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n"
+    if proxy.user or proxy.password:
+        pair = f"{proxy.user or ''}:{proxy.password or ''}"
+        head += f"Proxy-Authorization: Basic {base64.b64encode(pair.encode()).decode()}\r\n"
+    writer.write(f"{head}\r\n".encode())
+    with suppress(asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+        if (await reader.readuntil(b"\r\n\r\n")).split()[1:2] == [b"200"]:
+            return
+    raise NoReply("proxy_refused", maybe_sent=False)

@@ -1,0 +1,187 @@
+"""The server's end of an HTTP/2 connection, for any handler."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import suppress
+
+from h2 import events
+from h2.errors import ErrorCodes
+from h2.exceptions import ProtocolError
+from h2.settings import SettingCodes, Settings
+
+from sidecar import logs
+from sidecar.proxy.http2 import Peer, split_fields
+
+Answer = tuple[int, Mapping[str, str], bytes]
+Handler = Callable[["Stream"], Awaitable[Answer]]
+
+# aioapns opens up to 1,000 streams before it has read any setting, and fails if it lacks credit.
+_MOST_STREAMS = 1000
+_WINDOW = 16 << 20
+# It also gives up and sends again after 10 s without a frame, and it never returns credit.
+HEARTBEAT = 4.0
+CREDIT_WAIT = 3.0
+_LOW_CREDIT = 8 << 10
+
+
+class Stream:
+    """A request whose head has arrived."""
+
+    def __init__(self, event: events.RequestReceived, transport: asyncio.Transport) -> None:
+        head, self.headers = split_fields(event.headers)
+        self.method, self.target = head[":method"], head.get(":path", "")
+        self.transport = transport
+        self.pieces: asyncio.Queue[bytes | ConnectionError | None] = asyncio.Queue()
+
+    async def body(self) -> AsyncIterator[bytes]:
+        """Raises ConnectionError if it is cut short."""
+        while (piece := await self.pieces.get()) is not None:
+            if isinstance(piece, ConnectionError):
+                raise piece
+            yield piece
+
+
+class ServerConnection(asyncio.Protocol):
+    """A `patient` one lets handlers finish when the caller has gone, and keeps callers waiting."""
+
+    def __init__(self, transport: asyncio.Transport, handler: Handler, *, patient: bool) -> None:
+        self.transport = transport
+        self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._handler, self._patient = handler, patient
+        self._peer = Peer(transport, client=False)
+        self._open: dict[int, tuple[Stream, asyncio.Task[None]]] = {}
+        self._last_accepted = 0
+        self._draining = self._lost = self._returns_credit = False
+        self._heartbeat: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        h2 = self._peer.h2
+        h2.local_settings = Settings(
+            client=False,
+            initial_values={
+                SettingCodes.MAX_CONCURRENT_STREAMS: _MOST_STREAMS,
+                SettingCodes.MAX_HEADER_LIST_SIZE: h2.DEFAULT_MAX_HEADER_LIST_SIZE,
+            },
+        )
+        h2.initiate_connection()
+        h2.increment_flow_control_window(_WINDOW)
+        self._peer.flush()
+        if self._patient:
+            self._beat()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._lost = True
+        if self._heartbeat:
+            self._heartbeat.cancel()
+        for stream_id in self._open:
+            self._abandon(stream_id)
+        self._peer.announce_change()
+        self._close_if_done()
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            for event in self._peer.h2.receive_data(data):
+                self._on(event)
+        except ProtocolError:
+            self._peer.flush()  # h2 has queued a GOAWAY that says why
+            self.transport.close()
+        self._peer.flush()
+        self._peer.announce_change()
+
+    def drain(self) -> None:
+        """Refuses new streams, answers the open ones, then sends GOAWAY and closes.
+
+        GOAWAY comes last because clients built on h2 drop their open streams when they see it.
+        """
+        self._draining = True
+        self._close_if_done()
+
+    def abort(self) -> None:
+        self.transport.abort()
+        for _, task in self._open.values():
+            task.cancel()
+
+    def _on(self, event: events.Event) -> None:
+        match event:
+            case events.RequestReceived():
+                self._accept(event)
+            case events.DataReceived(stream_id=stream_id):
+                self._peer.h2.acknowledge_received_data(event.flow_controlled_length, stream_id)
+                self._feed(stream_id, event.data)
+            case events.StreamEnded():
+                self._feed(event.stream_id, None)
+            case events.StreamReset():
+                self._abandon(event.stream_id)
+            case events.WindowUpdated(stream_id=0):
+                self._returns_credit = True
+            case events.ConnectionTerminated():
+                self.drain()
+
+    def _accept(self, event: events.RequestReceived) -> None:
+        stream_id = event.stream_id
+        # A stream that its caller reset still counts here, until its handler is done.
+        if self._draining or len(self._open) >= 2 * _MOST_STREAMS:
+            self._reset(stream_id, ErrorCodes.REFUSED_STREAM)
+            return
+        stream = Stream(event, self.transport)
+        task = asyncio.create_task(self._serve(stream_id, stream))
+        task.add_done_callback(lambda _: self._forget(stream_id))
+        self._open[stream_id] = stream, task
+        self._last_accepted = stream_id
+
+    def _feed(self, stream_id: int, piece: bytes | ConnectionError | None) -> None:
+        if stream_id in self._open:
+            self._open[stream_id][0].pieces.put_nowait(piece)
+
+    def _abandon(self, stream_id: int) -> None:
+        self._feed(stream_id, ConnectionResetError())
+        if not self._patient and stream_id in self._open:
+            self._open[stream_id][1].cancel()
+
+    async def _serve(self, stream_id: int, stream: Stream) -> None:
+        try:
+            status, headers, body = await self._handler(stream)
+        except Exception:
+            logs.bug("request_failed")
+            status, headers, body = 500, {}, b""
+        if not self._peer.is_open(stream_id):
+            return
+        body = b"" if stream.method == "HEAD" else body
+        patience = None if self._returns_credit else CREDIT_WAIT
+        try:
+            await self._peer.send(stream_id, {":status": str(status)}, headers, body, patience)
+        except TimeoutError:
+            self._draining = True
+        except ProtocolError:
+            self._reset(stream_id, ErrorCodes.INTERNAL_ERROR)
+        else:
+            self._reset(stream_id, ErrorCodes.NO_ERROR)  # if it is still sending a refused body
+
+    def _reset(self, stream_id: int, code: ErrorCodes) -> None:
+        if self._peer.is_open(stream_id):
+            self._peer.h2.reset_stream(stream_id, code)
+            self._peer.flush()
+
+    def _forget(self, stream_id: int) -> None:
+        del self._open[stream_id]
+        if not self._returns_credit and self._peer.h2.outbound_flow_control_window < _LOW_CREDIT:
+            self._draining |= not self._open  # its next connection starts with fresh credit
+        self._close_if_done()
+
+    def _close_if_done(self) -> None:
+        if self._open:
+            return
+        if self._lost:
+            if not self.finished.done():
+                self.finished.set_result(None)
+        elif self._draining and not self.transport.is_closing():
+            self._peer.h2.close_connection(last_stream_id=self._last_accepted)
+            self._peer.flush()
+            self.transport.close()
+
+    def _beat(self) -> None:
+        if self._open:
+            with suppress(ProtocolError):
+                self._peer.h2.increment_flow_control_window(1)  # the frame that no client logs
+            self._peer.flush()
+        self._heartbeat = asyncio.get_running_loop().call_later(HEARTBEAT, self._beat)
