@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any
 
+import orjson
 from multidict import CIMultiDict
 
 from . import reading, replies
@@ -19,10 +20,12 @@ from .base import (
     Unreadable,
     Verdict,
 )
+from .editing import with_body
 from .ids import item_hex
 from .reading import dig, list_at, text_at
 
 _SEND = re.compile(r"/v3/mail/send(?:\.json)?", re.IGNORECASE)
+_MAX_CUSTOM_ARGS = 10_000  # bytes, the mail's and one personalization's together
 
 
 class SendGrid(Adapter):
@@ -92,6 +95,19 @@ class SendGrid(Adapter):
             reset = math.ceil(now) + replies.whole_seconds(problem.retry_after)
             reply.headers.update({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(reset)})
         return reply
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        mail = reading.read_object(request, reading.MAX_INFLATED_EMAIL)
+        shared = mail.get("custom_args") or {}
+        if not isinstance(shared, dict):
+            return request
+        # SendGrid merges these into each personalization's own.
+        mail["custom_args"] = shared | {"sendgate_id": send_id}
+        own = (dig(each, "custom_args") for each in list_at(mail, "personalizations"))
+        largest = max((len(orjson.dumps(each)) for each in own), default=0)
+        if len(orjson.dumps(mail["custom_args"])) + largest >= _MAX_CUSTOM_ARGS:
+            return request
+        return with_body(request, orjson.dumps(mail))
 
 
 def _text(mail: dict[str, Any], envelopes: list[Any]) -> str:

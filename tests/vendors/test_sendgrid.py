@@ -1,3 +1,4 @@
+import orjson
 import pytest
 
 from sidecar.vendors.base import Rejected, Throttled, Unauthorised
@@ -57,3 +58,12 @@ def test_verdicts(status, message, verdict):
     headers = {"X-RateLimit-Reset": str(int(NOW) + 7)}
     answer = reply(status, {"errors": [{"message": message}]}, headers)
     assert SENDGRID.adapter.judge(SENDGRID.request(), answer, NOW) == verdict
+
+
+@pytest.mark.parametrize(
+    ("own", "added"), [({"a": "1"}, {"sendgate_id": "abc"}), ({"a": "x" * 9980}, {})]
+)
+def test_the_tag_joins_custom_args_where_it_fits(own, added):
+    mail = SENDGRID.fields | {"custom_args": own}
+    tagged = SENDGRID.adapter.tagged(SENDGRID.request(mail), "abc")
+    assert orjson.loads(tagged.body) == mail | {"custom_args": own | added}

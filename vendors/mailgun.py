@@ -1,0 +1,190 @@
+"""Mailgun: POST /v3/{domain}/messages and messages.mime, as a form or as multipart."""
+
+import math
+import re
+from base64 import b64decode
+from dataclasses import replace
+from typing import Any
+
+from . import reading, replies
+from .addresses import email_recipient, normalise_email, normalise_mailbox
+from .base import Adapter, Problem, Reply, Request, Send, Throttled, TooLarge, Unreadable, Verdict
+from .editing import add_form_value, seconds_left, set_form_value, with_basic_auth, with_body
+from .ids import item_hex
+from .mailboxes import mailboxes
+from .mime import read_mime
+from .multipart import is_multipart, read_multipart
+from .reading import MAX_INFLATED_EMAIL, text_at
+
+Values = dict[str, list[Any]]  # each is a field's text, or an object for a file
+
+# The last form sends a stored message again.
+_SEND = re.compile(
+    r"/v[23]/(?P<domain>[^/]+)/messages(?P<mime>\.mime)?|/v3/domains/[^/]+/messages/[^/]+",
+    re.IGNORECASE,
+)
+_VOLATILE = ("h:message-id", "h:date")
+_WITHIN = "o:deliver-within"
+_DURATION = re.compile(r"(?:([0-9]{1,4})h)?(?:([0-9]{1,4})m)?")
+_LEAST_WITHIN, _MOST_WITHIN = 300, 86_400
+_TRY_AGAIN = re.compile(r"try again after (.{1,40})", re.IGNORECASE)
+_MILLISECONDS = re.compile(r"[0-9]{1,16}")
+
+
+class Mailgun(Adapter):
+    channel = "email"
+    upstream = "https://api.mailgun.net"
+
+    def read(self, request: Request) -> Send | None:
+        path = reading.plain_path(request)
+        call = _SEND.fullmatch(path)
+        if request.method != "POST" or not call:
+            return None
+        body, query = _values(request, bool(call["mime"])), _listed(reading.read_query(request))
+        for name in [name for name in body if name.lower() in _VOLATILE]:
+            del body[name]
+        for values in (body, query):  # Mailgun takes its fields from either
+            for role in values.keys() & {"to", "cc", "bcc"}:
+                values[role] = mailboxes(values[role])
+            if _texts(values, "from") == values.get("from"):
+                values["from"] = [normalise_mailbox(author) for author in values["from"]]
+        given = {name: body.get(name, []) + query.get(name, []) for name in body | query}
+        modes = {mode.lower() for mode in _texts(given, "o:testmode")}
+        if modes and modes <= {"yes", "true"}:
+            return None
+        recipients = [
+            email_recipient(to) for role in ("to", "cc", "bcc") for to in _texts(given, role)
+        ]
+        if not recipients:
+            raise Unreadable("the message names no recipient")
+        mime = reading.dig(body, "message", 0) if call["mime"] else None
+        author = text_at(given, "from", 0) or text_at(mime, "sender")
+        texts = [text for name in ("subject", "text", "html") for text in _texts(given, name)]
+
+        # The request names no account, so the key stands for it. A subaccount is another.
+        subaccount = ",".join(request.headers.getall("X-Mailgun-On-Behalf-Of", ()))
+        account = f"{_key(request)} {subaccount}" if subaccount else _key(request)
+        endpoint = replies.printable(path.lower() if call["domain"] else path)
+        return Send(
+            account=account,
+            credential=f"{account} {endpoint.split('/')[2]}",  # a key may serve one domain only
+            sender=normalise_email(author),
+            recipients=recipients,
+            fields=reading.with_context(body, path=endpoint, query=query),
+            text="\n".join(filter(None, (*texts, text_at(mime, "text")))),
+            tags=tuple(_texts(given, "o:tag")),
+            ttl=_ttl(given),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        answer = reading.reply_json(reply)
+        if 200 <= reply.status < 300:
+            return replies.accepted(text_at(answer, "id"))
+        code = str(reply.status)  # Mailgun's errors have only free text
+        moment = _TRY_AGAIN.search(text_at(answer, "message"))
+        if reply.status == 420 or (moment and 400 <= reply.status < 500):
+            if moment:
+                reply = _with_header(reply, "Retry-After", moment[1].rstrip(". "))
+            # The limit is the sending domain's, which may have several senders.
+            return Throttled("sender", replies.retry_after(reply, now), code, may_be_wider=True)
+        if reply.status == 429:
+            wait = replies.retry_after(reply, now)
+            return Throttled("account", _reset_wait(reply, now) if wait is None else wait, code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        segments = replies.printable(reading.plain_path(request)).split("/")
+        domain = segments[2 if len(segments) == 4 else 3]
+        queued = {"id": f"<{item_hex(send_id)}@{domain}>", "message": "Queued. Thank you."}
+        return replies.json_reply(200, queued)
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        error = {"message": replies.printable(problem.message)}
+        reply = replies.json_reply(problem.status, error, problem.retry_after)
+        if problem.status == 429 and problem.retry_after is not None:
+            reset = 1000 * (math.ceil(now) + replies.whole_seconds(problem.retry_after))
+            reply.headers.update({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": str(reset)})
+        return reply
+
+    def aged(self, request: Request, waited: float) -> Request:
+        try:
+            ttl = _ttl(_values(request))
+        except (Unreadable, TooLarge):
+            return request
+        if ttl is None or "o:deliverytime" in reading.read_query(request):
+            return request
+        hours, minutes = divmod(seconds_left(ttl, waited, _LEAST_WITHIN) // 60, 60)
+        return _with_field(request, _WITHIN, f"{hours}h{minutes}m" if hours else f"{minutes}m")
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        return with_basic_auth(request, "api", token)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        return _with_field(request, "v:sendgate_id", send_id)
+
+
+def _values(request: Request, reads_mime: bool = False) -> Values:
+    if not is_multipart(request):
+        return _listed(reading.read_form(request, MAX_INFLATED_EMAIL))
+    values: Values = {}
+    for part in read_multipart(request).parts:
+        if reads_mime and part.name == "message":
+            mime = read_mime(bytes(part.content))
+            value: object = {"fields": mime.fields, "sender": mime.sender, "text": mime.text}
+        else:
+            value = part.value()
+        values.setdefault(part.name, []).append(value)
+    return values
+
+
+def _listed(form: reading.Form) -> Values:
+    return {name: [value] if isinstance(value, str) else value for name, value in form.items()}
+
+
+def _texts(values: Values, name: str) -> list[str]:
+    return [value for value in values.get(name, ()) if isinstance(value, str)]
+
+
+def _key(request: Request) -> str:
+    given = request.headers.get("Authorization", "").rpartition(" ")[2]
+    try:
+        return b64decode(given, validate=True).decode().removeprefix("api:")
+    except ValueError:
+        return given
+
+
+def _ttl(values: Values) -> float | None:
+    """None for a scheduled message, whose time to live starts only when it is due."""
+    within = _texts(values, _WITHIN)
+    duration = _DURATION.fullmatch(within[0]) if len(within) == 1 else None
+    if not duration or "o:deliverytime" in values:
+        return None
+    seconds = 3600 * int(duration[1] or 0) + 60 * int(duration[2] or 0)
+    return seconds if _LEAST_WITHIN <= seconds <= _MOST_WITHIN else None
+
+
+def _with_field(request: Request, name: str, value: str) -> Request:
+    if is_multipart(request):
+        return with_body(request, read_multipart(request).with_field(name, value))
+    edit = set_form_value if name in _values(request) else add_form_value
+    return with_body(request, edit(reading.inflated(request, MAX_INFLATED_EMAIL), name, value))
+
+
+def _reset_wait(reply: Reply, now: float) -> float | None:
+    """The header counts milliseconds: since the epoch if it is that large, else from now."""
+    text = reply.headers.get("X-RateLimit-Reset", "").strip()
+    if not _MILLISECONDS.fullmatch(text):
+        return None
+    seconds = int(text) / 1000
+    if seconds < 10**9:
+        return min(seconds, replies.MAX_WAIT)
+    return replies.reset_wait(_with_header(reply, "Reset", f"{seconds:.3f}"), "Reset", now)
+
+
+def _with_header(reply: Reply, name: str, value: str) -> Reply:
+    headers = reply.headers.copy()
+    headers[name] = value
+    return replace(reply, headers=headers)
+
+
+ADAPTER = Mailgun

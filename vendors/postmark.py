@@ -1,0 +1,196 @@
+"""Postmark: POST /email and /email/batch, each also with templates."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from . import reading, replies
+from .addresses import email_recipient, normalise_email, normalise_mailbox
+from .base import (
+    Accepted,
+    Adapter,
+    NotSent,
+    Problem,
+    Recipient,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    Unauthorised,
+    Unreadable,
+    Verdict,
+)
+from .editing import keep_json_items, with_body
+from .ids import item_uuid
+from .mailboxes import mailboxes
+from .reading import dig, list_at, text_at
+
+_SINGLE = re.compile(r"/email(/withtemplate)?")
+_BATCH = re.compile(r"/email/batch(withtemplates)?")
+_TOKEN = "X-Postmark-Server-Token"
+_DRY_RUN_TOKEN = "POSTMARK_API_TEST"
+_MAX_BATCH = 500
+_MAX_METADATA = 10
+
+# Values of ErrorCode, which are not HTTP statuses.
+_MAINTENANCE, _INVALID, _THROTTLED = 100, 300, 429
+_BARRED = (10, 405)  # a bad token; no credits left
+
+
+class Postmark(Adapter):
+    channel = "email"
+    upstream = "https://api.postmarkapp.com"
+
+    def read(self, request: Request) -> Send | None:
+        path, token = _path(request), request.headers.get(_TOKEN, "")
+        if request.method != "POST" or token == _DRY_RUN_TOKEN:
+            return None
+        if path == "/email/bulk":
+            raise Unreadable("a bulk job is forwarded as it is")
+        if not _SINGLE.fullmatch(path) and not _BATCH.fullmatch(path):
+            return None
+        body, messages = _messages(request)
+        recipients: list[Recipient] = []
+        for message in messages:
+            for role in ("To", "Cc", "Bcc"):
+                if addresses := mailboxes(_text(message, role)):
+                    message[_key(message, role)] = ",".join(addresses)
+                    recipients += map(email_recipient, addresses)
+            if author := _text(message, "From"):
+                message[_key(message, "From")] = normalise_mailbox(author)
+        if not recipients:
+            raise Unreadable("the message names no recipient")
+        return Send(
+            account=token,  # the request names no server, so its token stands for it
+            credential=token,
+            sender=normalise_email(_text(messages[0], "From")),
+            recipients=recipients,
+            fields=reading.with_context(
+                body if isinstance(body, dict) else {"Messages": body},
+                path=path,
+                query=reading.read_query(request),
+            ),
+            text="\n".join(_distinct(messages, "Subject", "TextBody", "HtmlBody")),
+            tags=_distinct(messages, "MessageStream", "Tag"),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        answer = reading.reply_json(reply)
+        if 200 <= reply.status < 300:
+            return _results_verdict(answer if isinstance(answer, list) else [answer], reply, now)
+        number = dig(answer, "ErrorCode")
+        code = replies.error_code(number or None, reply)
+        if number == _MAINTENANCE:
+            return NotSent(code, replies.retry_after(reply, now))
+        if reply.status == 422 and number in _BARRED:
+            return Unauthorised(code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        is_batch = _BATCH.fullmatch(_path(request))
+        messages = send.fields[_key(send.fields, "Messages")] if is_batch else [send.fields]
+        results = [_result(each, item_uuid(send_id, i), now) for i, each in enumerate(messages)]
+        return replies.json_reply(200, results if is_batch else results[0])
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        other = _INVALID if problem.status < 500 else problem.status
+        number = {429: _THROTTLED, 503: _MAINTENANCE}.get(problem.status, other)
+        error = {"ErrorCode": number, "Message": replies.printable(problem.message)}
+        return replies.json_reply(problem.status, error, problem.retry_after)
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        headers = request.headers.copy()
+        for name in ("Authorization", "X-Postmark-Account-Token"):
+            headers.popall(name, None)
+        # The real token would turn a dry run into a delivery.
+        headers[_TOKEN] = _DRY_RUN_TOKEN if headers.get(_TOKEN) == _DRY_RUN_TOKEN else token
+        return replace(request, headers=headers)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        body, messages = _messages(request)
+        for message in messages:
+            key = _key(message, "Metadata")
+            metadata = message.get(key) or {}
+            if isinstance(metadata, dict) and len(metadata) < _MAX_METADATA:
+                message[key] = metadata | {"sendgate_id": send_id}
+        return with_body(request, orjson.dumps(body))
+
+    def subset(self, request: Request, items: Sequence[int]) -> Request | None:
+        body, _ = _messages(request)
+        place = (_key(body, "Messages"),) if isinstance(body, dict) else ()
+        document = reading.inflated(request, reading.MAX_INFLATED_EMAIL)
+        return with_body(request, keep_json_items(document, place, items))
+
+    def with_stand_ins(
+        self, request: Request, reply: Reply, items: Sequence[int], send_id: str, now: float
+    ) -> Reply:
+        results = list_at(reading.reply_json(reply))
+        _, messages = _messages(request)
+        for index in items:
+            results[index] = _result(dig(messages, index) or {}, item_uuid(send_id, index), now)
+        return replies.json_reply(reply.status, results)
+
+
+def _path(request: Request) -> str:
+    return reading.plain_path(request).lower()
+
+
+def _messages(request: Request) -> tuple[Any, list[dict[str, Any]]]:
+    """The parsed body, and the messages within it."""
+    body, path = reading.read_json(request, reading.MAX_INFLATED_EMAIL), _path(request)
+    if path == "/email/batchwithtemplates":
+        messages = list_at(body, _key(body, "Messages")) if isinstance(body, dict) else []
+    else:
+        messages = list_at(body) if path == "/email/batch" else [body]
+    if not 0 < len(messages) <= _MAX_BATCH or not all(isinstance(m, dict) for m in messages):
+        raise Unreadable(f"the body is not a message, or a batch of 1 to {_MAX_BATCH}")
+    return body, messages
+
+
+def _key(members: dict[str, Any], name: str) -> str:
+    """A name as the caller spelled it. Some clients write Postmark's names in lower case."""
+    if name in members:
+        return name
+    return next((key for key in members if key.lower() == name.lower()), name)
+
+
+def _text(message: dict[str, Any], name: str) -> str:
+    return text_at(message, _key(message, name))
+
+
+def _distinct(messages: list[dict[str, Any]], *names: str) -> tuple[str, ...]:
+    return tuple(filter(None, dict.fromkeys(_text(m, name) for m in messages for name in names)))
+
+
+def _result(message: dict[str, Any], message_id: str, now: float) -> dict[str, Any]:
+    return {
+        "To": _text(message, "To"),
+        "SubmittedAt": datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f0Z"),
+        "MessageID": message_id,
+        "ErrorCode": 0,
+        "Message": "OK",
+    }
+
+
+def _results_verdict(results: list[Any], reply: Reply, now: float) -> Verdict:
+    numbers = [dig(result, "ErrorCode") for result in results]
+    passing = (_THROTTLED, _MAINTENANCE)
+    again = tuple(index for index, number in enumerate(numbers) if number in passing)
+    refusal = next((number for number in numbers if number and number not in passing), None)
+    code = replies.error_code(refusal, reply) if refusal else ""
+    wait = replies.retry_after(reply, now)
+    throttle = Throttled("account", wait, str(_THROTTLED)) if _THROTTLED in numbers else None
+    if numbers and all(numbers):  # nothing went, so the whole call can be made again
+        if again:
+            return throttle or NotSent(str(_MAINTENANCE), wait)
+        return Unauthorised(code) if refusal in _BARRED else Rejected(code)
+    ids = ("" if dig(each, "ErrorCode") else text_at(each, "MessageID") for each in results)
+    return Accepted(tuple(ids), again, throttle, code)
+
+
+ADAPTER = Postmark

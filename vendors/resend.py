@@ -1,0 +1,209 @@
+"""Resend: POST /emails and /emails/batch, and calls that name an email by its id."""
+
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+
+from . import reading, replies
+from .addresses import email_recipient, normalise_email, normalise_mailbox
+from .base import (
+    Accepted,
+    Adapter,
+    Lookup,
+    Problem,
+    Recipient,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Standing,
+    Throttled,
+    Unauthorised,
+    Unknown,
+    Unreadable,
+    Verdict,
+)
+from .editing import with_body, with_header
+from .ids import item_uuid, parse_stand_in
+from .mailboxes import mailboxes
+from .reading import dig, list_at, text_at
+from .tokens import bearer
+
+_SEND = re.compile(r"/emails(/batch)?", re.IGNORECASE)
+_EMAIL = re.compile(r"/emails/(?P<id>[0-9a-fA-F-]{36})(?P<rest>/.*)?")
+_ROLES = ("to", "cc", "bcc")
+_MAX_BATCH = 100
+_MAX_TAGS = 75
+# A spent quota lasts hours or weeks, while the reply's headers speak of the rate per second.
+_QUOTA_WAIT = 900.0
+_ERROR_NAMES = {404: "not_found", 429: "rate_limit_exceeded"}
+
+
+class Resend(Adapter):
+    channel = "email"
+    upstream = "https://api.resend.com"
+
+    def read(self, request: Request) -> Send | None:
+        if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):
+            return None
+        emails, is_batch = _emails(request), _is_batch(request)
+        recipients: list[Recipient] = []
+        for email in emails:
+            for role in _ROLES:
+                if addresses := mailboxes(email.get(role)):
+                    email[role] = addresses
+                    recipients += map(email_recipient, addresses)
+            if author := text_at(email, "from"):
+                email["from"] = normalise_mailbox(author)
+        if not recipients:
+            raise Unreadable("the email names no recipient")
+        texts = (text_at(email, name) for email in emails for name in ("subject", "text", "html"))
+        tags = (text_at(tag, "value") for email in emails for tag in list_at(email, "tags"))
+        return Send(
+            account=bearer(request),  # the request names no team, so the key stands for it
+            credential=bearer(request),
+            sender=normalise_email(text_at(emails, 0, "from")),
+            recipients=recipients,
+            fields=reading.with_context(
+                {"batch": emails} if is_batch else emails[0],
+                query=reading.read_query(request),
+                validation=is_batch and request.headers.get("X-Batch-Validation", "strict"),
+            ),
+            text="\n".join(filter(None, dict.fromkeys(texts))),
+            tags=tuple(filter(None, dict.fromkeys(tags))),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        answer = reading.reply_json(reply)
+        if 200 <= reply.status < 300:
+            if _is_batch(request):
+                return _batch_verdict(answer)
+            return replies.accepted(text_at(answer, "id"))
+        code = replies.error_code(dig(answer, "name"), reply)
+        if reply.status == 429:
+            wait = replies.retry_after(reply, now)
+            if wait is None:
+                wait = replies.retry_after(_reset_as_retry_after(reply), now)
+            if code.endswith("quota_exceeded"):
+                wait = max(wait or 0, _QUOTA_WAIT)
+            return Throttled("account", wait, code)
+        if code == "concurrent_idempotent_requests":  # an earlier attempt is still under way
+            return Unknown(code, replies.retry_after(reply, now))
+        says_bad_key = "api key is invalid" in text_at(answer, "message").lower()
+        if reply.status in (400, 403) and (says_bad_key or code.endswith("_api_key")):
+            return Unauthorised(code)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        if not _is_batch(request):
+            return replies.json_reply(200, {"id": item_uuid(send_id)})
+        ids = [{"id": item_uuid(send_id, index)} for index in range(len(send.fields["batch"]))]
+        return replies.json_reply(200, {"data": ids})
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        other = "validation_error" if problem.status < 500 else "application_error"
+        error = {
+            "statusCode": problem.status,
+            "name": _ERROR_NAMES.get(problem.status, other),
+            "message": replies.printable(problem.message),
+        }
+        reply = replies.json_reply(problem.status, error, problem.retry_after)
+        if problem.status == 429 and problem.retry_after is not None:
+            wait = reply.headers["Retry-After"]
+            reply.headers.update({"RateLimit-Remaining": "0", "RateLimit-Reset": wait})
+        return reply
+
+    def keyed(self, request: Request, key: str) -> Request | None:
+        if request.headers.get("Idempotency-Key"):
+            return request
+        return with_header(request, "Idempotency-Key", key)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        emails = _emails(request)
+        for email in emails:
+            tags = email.get("tags") or []
+            if isinstance(tags, list) and len(tags) < _MAX_TAGS:
+                others = [tag for tag in tags if dig(tag, "name") != "sendgate_id"]
+                email["tags"] = [*others, {"name": "sendgate_id", "value": send_id}]
+        return with_body(request, orjson.dumps(emails if _is_batch(request) else emails[0]))
+
+    def lookup(self, request: Request) -> Lookup | None:
+        # Never `cancels`: an id may be one item of a batch, which is withdrawn only as a whole.
+        email = _EMAIL.fullmatch(reading.plain_path(request))
+        return Lookup(bearer(request), (email["id"],)) if email else None
+
+    def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
+        email = _EMAIL.fullmatch(reading.plain_path(request))
+        if not email or email["id"] not in known:
+            return request
+        vendor_id = known[email["id"]].vendor_id
+        if not vendor_id:
+            return None
+        path = quote(f"/emails/{vendor_id}{email['rest'] or ''}", errors="replace")
+        return replace(request, target=f"{path}?{request.query}" if request.query else path)
+
+    def answer_lookup(
+        self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float
+    ) -> Reply:
+        email = _EMAIL.fullmatch(reading.plain_path(request))
+        if reply or not email or email["id"] not in known:
+            return super().answer_lookup(request, known, reply, now)
+        if request.method == "GET" and not email["rest"]:
+            return replies.json_reply(200, _resource(email["id"], known[email["id"]]))
+        why = "sendgate: this email has no Resend id, so it can only be retrieved"
+        return self.error(request, Problem(409, why), now)
+
+
+def _is_batch(request: Request) -> bool:
+    return reading.plain_path(request).lower().endswith("/batch")
+
+
+def _emails(request: Request) -> list[dict[str, Any]]:
+    body = reading.read_json(request, reading.MAX_INFLATED_EMAIL)
+    emails = list_at(body) if _is_batch(request) else [body]
+    if not 0 < len(emails) <= _MAX_BATCH or not all(isinstance(each, dict) for each in emails):
+        raise Unreadable(f"the body is not an email, or a batch of 1 to {_MAX_BATCH}")
+    return emails
+
+
+def _batch_verdict(answer: Any) -> Verdict:
+    """In permissive mode `data` leaves out the items that `errors` names by their index."""
+    went, errors = list_at(answer, "data"), list_at(answer, "errors")
+    if errors and not went:
+        return Rejected("validation_error")
+    refused = {index for error in errors if isinstance(index := dig(error, "index"), int)}
+    ids = (text_at(item, "id") for item in went)
+    items = range(len(went) + len(errors))
+    return Accepted(
+        tuple("" if index in refused else next(ids, "") for index in items),
+        code="validation_error" if errors else "",
+    )
+
+
+def _reset_as_retry_after(reply: Reply) -> Reply:
+    """Both headers count seconds from now."""
+    headers = reply.headers.copy()
+    headers["Retry-After"] = headers.get("RateLimit-Reset", "")
+    return replace(reply, headers=headers)
+
+
+def _resource(stand_in: str, standing: Standing) -> dict[str, Any]:
+    fields = standing.send.fields if standing.send else {}
+    _, index = parse_stand_in(stand_in) or ("", 0)
+    email = dig(fields, "batch", index) or fields
+    shown = ("from", *_ROLES, "reply_to", "subject", "text", "html", "scheduled_at")
+    return {
+        "object": "email",
+        "id": stand_in,
+        "created_at": datetime.fromtimestamp(standing.created_at, UTC).isoformat(),
+        # A send that went without an id is an item that Resend refused.
+        "last_event": "queued" if standing.state == "waiting" else "failed",
+        **{name: dig(email, name) for name in shown},
+    }
+
+
+ADAPTER = Resend
