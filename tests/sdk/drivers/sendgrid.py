@@ -1,8 +1,8 @@
 from python_http_client import exceptions
-from sendgrid import SendGridAPIClient
 from sendgrid.helpers.mail import Mail
 
 from tests.sdk.driver import Driver, Raises
+from tests.sdk.recipes import run_recipe
 
 
 class SendGrid(Driver):
@@ -13,7 +13,8 @@ class SendGrid(Driver):
     unauthorised = Raises(exceptions.UnauthorizedError, 401, "revoked")
 
     def connect(self, base_url):
-        self.client = SendGridAPIClient(api_key=self.credential, host=base_url)
+        self.names = run_recipe("sendgrid", base_url, api_key=self.credential)
+        self.client = self.names["client"]
 
     def send(self, to, text):
         response = self.client.send(Mail("shop@example.com", to, "A test", text))
