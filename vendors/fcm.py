@@ -15,6 +15,7 @@ from .base import (
     Request,
     Send,
     Throttled,
+    Token,
     TooLarge,
     Unauthorised,
     Unknown,
@@ -28,6 +29,8 @@ _SEND = re.compile(r"/v1/projects/([^/]+)/messages:send", re.IGNORECASE)
 _ANDROID_TTL = re.compile(r"([0-9]{1,7}(?:\.[0-9]{1,9})?)s")
 _WHOLE_SECONDS = re.compile(r"[0-9]{1,12}")
 _MAX_TTL = 2_419_200
+# An OAuth token is opaque. google-auth replaces one when this many seconds are left.
+_OAUTH_TOKEN = Token(lasts=225)
 
 # What FCM asks for when it sends no Retry-After.
 _QUOTA_WAIT = 60.0
@@ -54,6 +57,7 @@ _FCM_CODE = {429: "QUOTA_EXCEEDED", 503: "UNAVAILABLE"}
 class Fcm(Adapter):
     channel = "push"
     upstream = "https://fcm.googleapis.com"
+    credential_keys = (("service_account",), ("token",))
 
     def read(self, request: Request) -> Send | None:
         endpoint = _SEND.fullmatch(reading.plain_path(request))
@@ -79,6 +83,7 @@ class Fcm(Adapter):
             tags=_labels(message),
             ttl=min(ttls, default=None),
             expires_at=expires_at or None,
+            token=_OAUTH_TOKEN,
         )
 
     def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
@@ -94,6 +99,8 @@ class Fcm(Adapter):
             return _throttled(error, _QUOTA_WAIT if wait is None else wait, code)
         if reply.status in (401, 403):
             return Rejected(code) if code in _NOT_THE_CREDENTIAL else Unauthorised(code)
+        if code == "UNREGISTERED":
+            return Rejected(code, _devices(request))
         if reply.status >= 500:
             return Unknown(code, _RETRY_WAIT if wait is None else wait)
         return replies.failure(reply, code, now)
@@ -142,6 +149,15 @@ def _target(message: Any) -> Recipient:
         raise Unreadable("the message needs exactly one of token, fid, topic and condition")
     kind = kinds[0]
     return device_recipient(message[kind] if kind == "token" else f"{kind}:{message[kind]}")
+
+
+def _devices(request: Request) -> tuple[str, ...]:
+    """The target as the app wrote it, if it is a device."""
+    try:
+        message = reading.read_object(request).get("message")
+    except (Unreadable, TooLarge):
+        return ()
+    return tuple(filter(None, (text_at(message, kind) for kind in ("token", "fid"))))
 
 
 def _header_names(message: Any, platform: str, name: str) -> list[str]:

@@ -88,7 +88,8 @@ def test_only_our_callers_credential_is_unauthorised():
         (403, "SENDER_ID_MISMATCH"),
         (404, "UNREGISTERED"),
     ):
-        assert judge(status, details=fcm_error(code)) == Rejected(code)
+        dead = ("device-1",) if code == "UNREGISTERED" else ()
+        assert judge(status, details=fcm_error(code)) == Rejected(code, dead)
 
 
 def test_a_server_error_is_unknown_and_waits():

@@ -1,0 +1,142 @@
+"""Apple Push Notification service: POST /3/device/{token}, over HTTP/2."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from . import reading, replies, tokens
+from .addresses import device_recipient
+from .base import (
+    Adapter,
+    NotSent,
+    Problem,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    Token,
+    Unauthorised,
+    Verdict,
+)
+from .ids import item_uuid
+from .reading import dig, text_at
+
+_SEND = re.compile(r"/3/device/([^/]+)", re.IGNORECASE)
+_HEX = re.compile(r"[0-9A-Fa-f]+")
+_MOMENT = re.compile(r"[0-9]{1,12}")
+_TOKEN_LIFE = 3600
+# SDKs make these anew for each request.
+_VOLATILE = ("apns-id", "apns-expiration")
+
+
+_REASONS = {
+    403: "Forbidden",
+    404: "BadPath",
+    413: "PayloadTooLarge",
+    429: "TooManyRequests",
+    500: "InternalServerError",
+    503: "ServiceUnavailable",
+}
+
+
+class Apns(Adapter):
+    channel = "push"
+    upstream = "https://api.push.apple.com"
+    http2 = True
+    account_per_upstream = True
+    credential_keys = (("key", "key_id", "team_id"),)
+
+    def read(self, request: Request) -> Send | None:
+        device = _device(request)
+        if not device or request.method != "POST":
+            return None
+        payload = reading.read_object(request)
+        address = device.lower() if _HEX.fullmatch(device) else device
+        account, credential, token = _signer(request)
+        expiration = request.headers.get("apns-expiration", "").strip()
+        expires_at = float(expiration) if _MOMENT.fullmatch(expiration) else None
+        return Send(
+            account=account,
+            credential=credential,
+            sender=request.headers.get("apns-topic", ""),
+            recipients=[device_recipient(address)],
+            fields=reading.with_context(
+                payload,
+                device=address,
+                headers=_lasting_headers(request),
+                query=reading.read_query(request),
+            ),
+            text=_text(dig(payload, "aps", "alert")),
+            tags=tuple(filter(None, [text_at(payload, "aps", "category")])),
+            ttl=0 if expires_at == 0 else None,
+            expires_at=expires_at or None,
+            token=token,
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if 200 <= reply.status < 300:
+            return replies.accepted(reply.headers.get("apns-id", ""))
+        code = replies.error_code(dig(reading.reply_json(reply), "reason"), reply)
+        wait = replies.retry_after(reply, now)
+        if reply.status == 429:
+            return Throttled("recipient" if code == "TooManyRequests" else "account", wait, code)
+        if reply.status == 403 and code != "Forbidden":
+            return Unauthorised(code)
+        if reply.status == 410:  # not BadDeviceToken: a live token of another environment gets that
+            return Rejected(code, (_device(request),))
+        if code == "IdleTimeout":
+            return NotSent(code, wait)
+        return replies.failure(reply, code, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        reply = replies.reply_with(200, "application/json", b"")
+        reply.headers["apns-id"] = item_uuid(send_id)
+        return self.for_repeat(request, reply)
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        # SDKs show only the reason, so it holds the message where Apple has no word for it.
+        message = replies.printable(problem.message)
+        body = {"reason": _REASONS.get(problem.status, message), "message": message}
+        reply = replies.json_reply(problem.status, body, problem.retry_after)
+        return self.for_repeat(request, reply)
+
+    def for_repeat(self, request: Request, reply: Reply) -> Reply:
+        """aioapns finds its request by the `apns-id` of the reply, and resends if it cannot."""
+        if "apns-id" not in request.headers:
+            return reply
+        headers = reply.headers.copy()
+        headers["apns-id"] = request.headers["apns-id"]
+        return replace(reply, headers=headers)
+
+
+def _device(request: Request) -> str:
+    endpoint = _SEND.fullmatch(reading.plain_path(request))
+    return replies.printable(endpoint[1]) if endpoint else ""
+
+
+def _signer(request: Request) -> tuple[str, str, Token | None]:
+    """The account, the credential and the token's life. JWTs change; their team and key stay."""
+    bearer = tokens.bearer(request)
+    claims = tokens.jwt_fields(bearer)
+    team, issued_at = text_at(claims, "iss"), tokens.jwt_time(claims, "iat")
+    if not team or issued_at is None:
+        return bearer, bearer, None
+    return team, f"{team}:{text_at(claims, 'kid')}", Token(issued_at + _TOKEN_LIFE)
+
+
+def _lasting_headers(request: Request) -> dict[str, list[str]]:
+    names = {name.lower() for name in request.headers}.difference(_VOLATILE)
+    return {
+        name: [ascii(value) for value in request.headers.getall(name)]
+        for name in names
+        if name.startswith("apns-") and name.isascii()
+    }
+
+
+def _text(alert: Any) -> str:
+    parts = [text_at(alert, part) for part in ("title", "subtitle", "body")]
+    return text_at(alert) or "\n".join(filter(None, parts))
+
+
+ADAPTER = Apns

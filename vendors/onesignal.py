@@ -1,0 +1,206 @@
+"""OneSignal: POST /notifications, which sends push, email or SMS to one audience."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+import orjson
+
+from . import editing, reading, replies
+from .addresses import device_recipient, email_recipient, normalise_sender, phone_recipient
+from .base import (
+    Accepted,
+    Adapter,
+    Lookup,
+    Problem,
+    Recipient,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Standing,
+    TooLarge,
+    Unauthorised,
+    Unknown,
+    Unreadable,
+    Verdict,
+)
+from .ids import item_uuid
+from .reading import dig, list_at, text_at
+from .segments import count_segments
+
+_SEND = re.compile(r"(?:/api/v1)?/notifications", re.IGNORECASE)
+_ONE = re.compile(r"((?:/api/v1)?/notifications/)([0-9a-f-]{36})", re.IGNORECASE)
+_KEYS = ("idempotency_key", "external_id")  # the second is the first's old name
+_EMAIL_LISTS = ("email_to", "include_email_tokens")
+_DEVICE_LISTS = re.compile(r"include_(subscription_ids|player_ids|\w+_(tokens|uris|reg_ids))")
+_MAX_TTL = 2_419_200
+_EMAIL_AND_SMS_WINDOW = 600.0
+
+
+class OneSignal(Adapter):
+    channel = "push"
+    upstream = "https://api.onesignal.com"
+
+    def read(self, request: Request) -> Send | None:
+        if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):
+            return None
+        body = reading.read_object(request)
+        app = text_at(body, "app_id")
+        if not app:
+            raise Unreadable("app_id is missing")
+        recipients = _audience(body)
+        is_push = text_at(body, "target_channel") not in ("email", "sms") and all(
+            each.kind == "device" for each in recipients
+        )
+        sender = text_at(body, "sms_from") or text_at(body, "email_from_address")
+        # The SDK's retry helper makes a key for each object, so a task that runs again has another.
+        fields = {name: value for name, value in body.items() if name not in _KEYS}
+        return Send(
+            account=app.lower(),
+            credential=request.headers.get("Authorization", ""),
+            sender=normalise_sender(sender),
+            recipients=recipients,
+            fields=reading.with_context(fields, query=reading.read_query(request)),
+            text=_text(body),
+            tags=tuple(filter(None, (text_at(body, name) for name in ("name", "template_id")))),
+            ttl=_ttl(body),
+            dedupe_window=None if is_push else _EMAIL_AND_SMS_WINDOW,
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        code = str(reply.status)  # OneSignal's errors are free text
+        if reply.status == 403:
+            return Unauthorised(code)
+        if not 200 <= reply.status < 300:
+            return replies.failure(reply, code, now)
+        answer = reading.reply_json(reply)
+        invalid = list_at(answer, "errors", "invalid_player_ids")
+        dead = tuple(each for each in invalid if isinstance(each, str))
+        if vendor_id := text_at(answer, "id"):
+            return Accepted((vendor_id,), dead_tokens=dead)
+        if dig(answer, "id") == "" or dig(answer, "errors"):
+            return Rejected("no_recipients", dead)
+        return Unknown(code)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        return replies.json_reply(200, {"id": item_uuid(send_id)})
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        errors = [replies.printable(problem.message)]
+        return replies.json_reply(problem.status, {"errors": errors}, problem.retry_after)
+
+    def aged(self, request: Request, waited: float) -> Request:
+        try:
+            ttl = _ttl(reading.read_object(request))
+        except (Unreadable, TooLarge):
+            return request
+        if not ttl or waited <= 0:
+            return request
+        left = editing.seconds_left(ttl, waited, 0)
+        body = editing.set_json_value(reading.inflated(request), ("ttl",), left)
+        return editing.with_body(request, body)
+
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        return editing.with_header(request, "Authorization", f"Key {token}")
+
+    def keyed(self, request: Request, key: str) -> Request | None:
+        fields, body = reading.read_object(request), reading.inflated(request)
+        if any(fields.get(name) for name in _KEYS):
+            return request
+        if "idempotency_key" in fields:
+            body = editing.set_json_value(body, ("idempotency_key",), key)
+        else:
+            body = editing.add_json_value(body, (), "idempotency_key", key)
+        return editing.with_body(request, body)
+
+    def lookup(self, request: Request) -> Lookup | None:
+        found = _ONE.fullmatch(reading.plain_path(request))
+        if not found or request.method not in ("GET", "DELETE"):
+            return None
+        try:
+            app = reading.single(reading.read_query(request), "app_id")
+        except Unreadable:
+            return None
+        return Lookup(app.lower(), (found[2],), cancels=request.method == "DELETE")
+
+    def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
+        [(given, standing)] = known.items()
+        if not standing.vendor_id:
+            return None
+        path = reading.plain_path(request).replace(given, quote(standing.vendor_id, safe=""))
+        return replace(request, target=f"{path}?{request.query}")
+
+    def answer_lookup(
+        self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float
+    ) -> Reply:
+        if reply:
+            return reply
+        [(given, standing)] = known.items()
+        cancelled = standing.reason == "cancelled"
+        if request.method == "DELETE":
+            if cancelled:
+                return replies.json_reply(200, {"success": True})
+            return self.error(request, Problem(400, "sendgate: too late to cancel this send"), now)
+        count = len(standing.send.recipients) if standing.send else 1
+        notification = {
+            "id": given,
+            "app_id": reading.single(reading.read_query(request), "app_id"),
+            "queued_at": int(standing.created_at),
+            "canceled": cancelled,
+            "successful": 0,
+            "remaining": count if standing.state == "waiting" else 0,
+            "errored": count if standing.state == "failed" and not cancelled else 0,
+        }
+        return replies.json_reply(200, notification)
+
+
+def _strings(value: Any, name: str) -> list[str]:
+    entries = dig(value, name) or []
+    if not isinstance(entries, list) or not all(isinstance(each, str) for each in entries):
+        raise Unreadable("a list of recipients is not an array of strings")
+    return entries
+
+
+def _values(value: Any, name: str) -> dict[str, Any]:
+    found = dig(value, name)
+    return found if isinstance(found, dict) else {}
+
+
+def _audience(body: dict[str, Any]) -> list[Recipient]:
+    """Only OneSignal knows who is in a segment or a filter, so each counts as one recipient."""
+    recipients = [email_recipient(to) for name in _EMAIL_LISTS for to in _strings(body, name)]
+    if phones := _strings(body, "include_phone_numbers"):
+        texts = [text for text in _values(body, "contents").values() if isinstance(text, str)]
+        segments = max(map(count_segments, texts), default=1)
+        recipients += [phone_recipient(to, segments) for to in phones]
+    lists = [name for name in body if _DEVICE_LISTS.fullmatch(name) and name not in _EMAIL_LISTS]
+    devices = [device for name in lists for device in _strings(body, name)]
+    aliases = _values(body, "include_aliases")
+    devices += [f"{label}:{alias}" for label in aliases for alias in _strings(aliases, label)]
+    devices += [f"external_id:{user}" for user in _strings(body, "include_external_user_ids")]
+    devices += [f"segment:{name}" for name in _strings(body, "included_segments")]
+    if filters := body.get("filters"):
+        devices.append("filters:" + orjson.dumps(filters, option=orjson.OPT_SORT_KEYS).decode())
+    recipients += map(device_recipient, devices)
+    if not recipients:
+        raise Unreadable("the notification names no audience")
+    return recipients
+
+
+def _text(body: dict[str, Any]) -> str:
+    shown = ("headings", "subtitle", "contents")
+    parts = [text for name in shown for text in _values(body, name).values()]
+    parts += [body.get("email_subject"), body.get("email_body")]
+    return "\n".join(part for part in parts if part and isinstance(part, str))
+
+
+def _ttl(body: dict[str, Any]) -> int | None:
+    """None for a scheduled send, whose time to live has not begun."""
+    ttl = body.get("ttl")
+    is_scheduled = body.get("send_after") or body.get("delayed_option")
+    return ttl if type(ttl) is int and 0 <= ttl <= _MAX_TTL and not is_scheduled else None
+
+
+ADAPTER = OneSignal
