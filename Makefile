@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: demo serve test bench lint package redis
+.PHONY: docs demo serve test bench lint package redis
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -11,7 +11,7 @@ demo: .venv/.has-demo redis
 serve: .venv/.has-demo redis
 	$(BIN)/sendgate serve
 
-test: .venv/.has-dev redis
+test: .venv/.has-dev redis tests/node/node_modules/.installed
 	$(BIN)/pytest -n 3
 
 # ONLY="drain idle" picks scenarios.
@@ -25,6 +25,14 @@ lint: .venv/.has-dev
 
 package: .venv/.has-dev
 	scripts/check-package
+
+docs: .venv/.has-dev
+	$(BIN)/python scripts/vendor-docs
+
+tests/node/node_modules/.installed: tests/node/package.json
+	@scripts/need node npm
+	cd tests/node && npm install --ignore-scripts --omit=optional --no-package-lock --no-audit --no-fund
+	@touch $@
 
 redis:
 	@command -v valkey-server >/dev/null || scripts/need redis-server

@@ -1,0 +1,104 @@
+"""`sendgate init`: write a config for some vendors, and print the lines for their SDKs."""
+
+import json
+import shlex
+import textwrap
+import tomllib
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.errors import BadInput
+from sidecar.recipes import Recipe, load_recipe, recipe_names
+from sidecar.vendors import adapter_class
+
+from ._options import config_option, json_option
+
+_HEAD = """\
+# `sendgate check` explains this file. The limits are each vendor's documented defaults: where a
+# comment says that one depends on the account, set it to what yours allows.
+
+[server]
+listen = "127.0.0.1:8480"   # an SDK's base URL is http://127.0.0.1:8480/<route>
+admin = "127.0.0.1:8481"    # /healthz, /readyz, /metrics"""
+
+_OTP = """\
+# Login codes go ahead of everything else, and are dropped rather than sent late.
+[classes.otp]
+match = { text = "(?i)your (login |verification )?code" }
+priority = 10
+ttl = "2m"
+dedupe_window = "5s"        # "send it again" is a real request
+stand_in = false            # the caller gets the vendor's real answer, or an error"""
+
+
+@click.command("init")
+@click.option("--vendor", "vendors", multiple=True, metavar="NAME", help="Give one or more.")
+@config_option
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@json_option
+def command(vendors: tuple[str, ...], config_path: Path, force: bool, as_json: bool) -> None:
+    """Write a config for your vendors, and print the lines for their SDKs."""
+    if not vendors:
+        raise BadInput(f"Name a vendor with --vendor. Choose from: {', '.join(recipe_names())}.")
+    recipes = list({recipe.vendor: recipe for recipe in map(load_recipe, vendors)}.values())
+    text = "\n\n".join([_HEAD, *(recipe.config for recipe in recipes), _OTP]) + "\n"
+    commands = list(_commands(tomllib.loads(text)["routes"], config_path))
+    _write(config_path, text, force)
+    if as_json:
+        described = {
+            recipe.vendor: {"sdks": [asdict(sdk) for sdk in recipe.sdks], "notes": recipe.notes}
+            for recipe in recipes
+        }
+        report = {"config": str(config_path), "vendors": described, "commands": commands}
+        click.echo(json.dumps(report, indent=2))
+    else:
+        click.echo("\n".join(_lines(config_path, recipes, commands)))
+
+
+def _write(path: Path, text: str, force: bool) -> None:
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder. Give --config the name of a file.")
+    try:
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise BadInput(f"{path} exists. Replace it with --force, or use --config FILE.") from None
+    except OSError as error:
+        raise BadInput(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _commands(routes: dict[str, Any], path: Path) -> Iterator[str]:
+    """What is left to run before the routes take sends."""
+    extras = set()
+    for adapter in filter(None, (adapter_class(route["vendor"]) for route in routes.values())):
+        if adapter.aws_service:
+            extras.add("aws")
+        if adapter.http2:
+            extras.add("apns")
+    option = f"--config {shlex.quote(str(path))}"
+    if extras:
+        yield f"pip install 'sendgate[{','.join(sorted(extras))}]'"
+    if any(route.get("tls") for route in routes.values()):
+        yield f"sendgate cert {option}"
+    yield f"sendgate check {option}"
+    yield f"sendgate serve {option}"
+
+
+def _lines(path: Path, recipes: list[Recipe], commands: list[str]) -> Iterator[str]:
+    yield f"Wrote {path}. Its comments say which limits depend on your account."
+    for recipe in recipes:
+        for sdk in recipe.sdks:
+            yield ""
+            yield click.style(f"{recipe.about['title']}, {sdk.language} ({sdk.package})", bold=True)
+            yield textwrap.indent(sdk.lines, "    ")
+        if recipe.notes:
+            yield ""
+        for note in recipe.notes:
+            yield textwrap.fill(note, 100, initial_indent="- ", subsequent_indent="  ")
+    yield ""
+    yield click.style("Next", bold=True)
+    yield from (f"    {line}" for line in commands)
