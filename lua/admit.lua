@@ -15,6 +15,7 @@
 --! include callers
 --! include entries
 --! include flights
+--! include tokens
 --! include turns
 
 local guarded = {}
@@ -48,7 +49,7 @@ local function lend_credential(entry, twin)
   sends.store_payload(entry)
   twin.spare = {
     payload = entry.id, credential = entry.credential, key_id = entry.key_id,
-    chunked = entry.chunked or false,
+    chunked = entry.chunked or false, token = entry.token or false,
   }
   sends.save(twin)
   if twin.status == 'queued' and health.credential_refused(twin) then
@@ -76,6 +77,10 @@ local function queue_refusal(send, view, turn, limit)
     local cause = send.stand_in and 'deadline' or 'hold'
     return { limit = limit, cause = cause, wait = turn - (send.stand_in and send.deadline or now) }
   end
+  local good_until = tokens.good_until(send)
+  if turn >= good_until then
+    return { limit = limit, cause = 'token', wait = turn - max(good_until, now) }
+  end
   local queued, wait = tally.of_class(send), max(view.ready - now, 0)
   if queued[1] >= send.max_queue then
     return { limit = 'max_queue', cause = 'queue_full', wait = wait }
@@ -93,6 +98,7 @@ local function admit(entry, seq)
     return with_result(callers.answer(stored, entry.stand_in), 'queued')
   end
 
+  tokens.offer(entry)
   local twin = outcomes.claimant(entry)
   if twin and twin.status == 'queued' and now >= twin.deadline then
     outcomes.expire(twin)

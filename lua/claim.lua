@@ -4,11 +4,13 @@
           most      how many to take
           reserved  how many of those only the highest configured priority may take
   Moves   queued -> sending; queued -> dead_lettered or returned, for a head past its deadline
-  Returns grants: {id, lease, route, class, payload, blob (unless chunked), left, waited}
+  Returns grants: {id, lease, route, class, payload, blob (unless chunked), left, waited,
+                   takes_stand_in, account, token (a blob to use in place of its own)}
           next_in: ms until it is worth calling again; absent if nothing is queued for the caller
   Replay  the same token gets the same sends, where they are still under those leases
 ]]
 --! include flights
+--! include tokens
 
 local steps_left = 3 * args.most + 32 -- lanes looked at; bounds the call
 local granted, next_at = {}, nil
@@ -50,6 +52,10 @@ local function try_lane(lane, by_search)
   steps_left = steps_left - 1
   local send = sends.load(tree.head(lane))
   if now >= send.deadline then return outcomes.expire(send) end
+  if tokens.lapsed(send) then
+    send.error = 'its token ran out, and no fresher one came'
+    return outcomes.expire(send)
+  end
   local view = guards.inspect_queued(send)
   if view.ready <= now then return grant(view, lane, by_search) end
 
@@ -150,9 +156,13 @@ end
 
 local grants = {}
 for i, send in ipairs(granted) do
+  local token = tokens.borrow(send)
+  local ends = min(send.deadline, send.token and send.token.exact and tokens.good_until(send) or math.huge)
   grants[i] = {
     id = send.id, lease = send.lease, route = send.route, class = send.class,
-    payload = send.payload or send.id, left = send.deadline - now, waited = now - send.created,
+    payload = send.payload or send.id, left = ends - now, waited = now - send.created,
+    account = send.account, token = token and call.attach(token),
+    takes_stand_in = send.stand_in or not send.hold_until,
     blob = not send.chunked and call.attach(redis.call('GET', sends.payload_key(send))) or nil,
   }
 end

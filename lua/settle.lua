@@ -2,8 +2,9 @@
 --[[ settle: record what came of a batch of attempts.
   Args    jitter (0 to 1), and results: {id, lease, verdict, error, reply (a blob), direct}
           `direct` means that the sidecar has the send's caller on the line. By verdict:
-            'accepted'      vendor_ids            -> committed
-            'rejected'                            -> returned, or dead_lettered if it was queued
+            'accepted'      vendor_ids, dead_items, dead_tokens (a blob)  -> committed
+                            for a batch: again, again_targets, throttle, child -> a new queued send
+            'rejected'      dead_items, dead_tokens  -> returned, or dead_lettered if it was queued
             'unauthorised'                        -> returned, or queued if it was queued
             'throttled'     scope, wait, may_be_wider  -> queued; costs no attempt
             'not_sent'      wait                  -> queued, or dead_lettered (exhausted)
@@ -14,7 +15,8 @@
   Replay  a lease settles once. A clear verdict on an attempt in doubt resolves the doubt.
 ]]
 --! include callers
---! include flights
+--! include children
+--! include tokens
 --! include turns
 
 -- Queues a landed send again, unless its caller is better served by the error in hand.
@@ -35,14 +37,30 @@ local function spare_attempt(send)
   send.attempts = send.attempts - 1
 end
 
+local function commit(send, result, reply)
+  send.vendor_ids = result.vendor_ids
+  if result.child then
+    result.child.targets, send.again = result.again_targets, result.again
+    children.queue(send, result.child, result.throttle)
+  end
+  outcomes.finish(send, 'committed', nil, reply)
+end
+
+local function note_dead_tokens(send, result)
+  send.dead_items, send.dead_tokens = result.dead_items, result.dead_items and call.blob(result.dead_tokens)
+end
+
 -- Each gives true if the send is to go again. Health is told first, while the flight is on.
 local on = {}
 
 function on.accepted(send, result, reply)
-  health.on_result(send, true)
+  if result.throttle then
+    health.on_throttle(send, result.throttle, result.again_targets)
+  else
+    health.on_result(send, true)
+  end
   flights.land(send)
-  send.vendor_ids = result.vendor_ids
-  outcomes.finish(send, 'committed', nil, reply)
+  commit(send, result, reply)
 end
 
 function on.rejected(send, _, reply)
@@ -54,6 +72,7 @@ end
 
 function on.unauthorised(send, _, reply)
   health.on_unauthorised(send)
+  tokens.on_unauthorised(send)
   flights.land(send)
   if not send.queued_at and send.hold_until then
     return outcomes.finish(send, 'returned', 'unauthorised', reply)
@@ -94,6 +113,7 @@ end
 
 local function settle_current(send, result, reply)
   send.error = result.error or result.verdict ~= 'accepted' and send.error or nil
+  note_dead_tokens(send, result)
   if not on[result.verdict](send, result, reply) then return end
   if result.verdict ~= 'unknown' then limits.refund(send, false) end
   requeue(send, result, reply)
@@ -104,13 +124,13 @@ local function settle_late(send, result, reply)
   local dead = send.status == 'dead_lettered'
   if not dead and not sends.is_live(send) then return end
   send.doubts, send.doubted, send.error = send.doubts - 1, nil, result.error
+  note_dead_tokens(send, result)
   sends.save(send)
   if result.verdict == 'accepted' then
     if send.status == 'queued' then queue.remove(send) end
     if send.status == 'sending' then flights.land(send) end
     if dead then outcomes.reopen(send) end
-    send.vendor_ids = result.vendor_ids
-    return outcomes.finish(send, 'committed', nil, reply)
+    return commit(send, result, reply)
   end
   if not dead or send.doubts > 0 then return end
   outcomes.reopen(send)

@@ -11,9 +11,9 @@ from sidecar.config.settings import Settings
 from sidecar.delivery.courier import Courier
 from sidecar.delivery.dispatcher import Dispatcher
 from sidecar.delivery.ledger import Ledger
+from sidecar.delivery.outbound import Outbound
 from sidecar.delivery.upkeep import Upkeep
 from sidecar.metrics import Metrics
-from sidecar.proxy.upstream import Upstream
 from sidecar.store.partition import Partition
 from sidecar.store.scripts import Scripts
 from sidecar.store.store import Store, open_store
@@ -23,13 +23,15 @@ _LAST_WRITES_WITHIN = 5
 
 
 class Gate:
-    def __init__(self, settings: Settings, store: Store, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, outbound: Outbound, metrics: Metrics
+    ) -> None:
         self.settings = settings
         self.store = store
         self.metrics = metrics
-        self.upstream = Upstream()
+        self.outbound = outbound
         self.ledger = Ledger()
-        self.courier = Courier(self.upstream, self.ledger, metrics)
+        self.courier = Courier(outbound, self.ledger, metrics)
         self._dispatchers: list[Dispatcher] = []
         self._upkeeps: list[Upkeep] = []
         self._dispatching = Tasks()
@@ -67,7 +69,6 @@ class Gate:
             for send_id, _ in leases:
                 logs.warning("result_not_written", send_id=send_id)
         await self._loops.cancel()
-        await self.upstream.close()
 
 
 @asynccontextmanager
@@ -76,8 +77,9 @@ async def open_gate(
 ) -> AsyncIterator[Gate]:
     metrics = Metrics()
     async with (
+        aclosing(Outbound(settings, environ)) as outbound,
         open_store(settings, metrics, environ, scripts) as store,
-        aclosing(Gate(settings, store, metrics)) as gate,
+        aclosing(Gate(settings, store, outbound, metrics)) as gate,
     ):
         for partition in store.partitions.values():
             await gate.start(partition)

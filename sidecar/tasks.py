@@ -7,6 +7,8 @@ from typing import Any
 
 from sidecar import logs
 
+LARGE_BODY = 256 << 10  # above this, work on a body goes to a thread
+
 
 class Tasks:
     def __init__(self) -> None:

@@ -164,7 +164,9 @@ def _walk(box: Any, at: Any, path: Sequence[str]) -> Iterator[tuple[Any, Any]]:
         yield box, at
 
 
-def _filled(status: int, template: str, retry_after: float | None = None, **values: str) -> Reply:
+def _filled(
+    status: int, template: str, retry_after: float | None = None, /, **values: str
+) -> Reply:
     is_json = template.lstrip().startswith(("{", "[")) and not _PLACEHOLDER.match(template.lstrip())
 
     def fill(found: re.Match[str]) -> str:

@@ -3,13 +3,21 @@
 
 local events = { KEY = prefix .. 'events' }
 
+local function first_id(vendor_ids)
+  for _, id in ipairs(vendor_ids or {}) do
+    if id ~= '' then return id end
+  end
+end
+
 function events.of(send)
   return {
     id = send.id .. ':' .. send.generation .. ':' .. send.status,
     send_id = send.id, generation = send.generation, status = send.status, reason = send.reason,
     route = send.route, class = send.class, tenant = send.tenant_name,
     attempts = send.attempts, throttles = send.throttles, error = send.error,
-    vendor_id = send.vendor_ids and send.vendor_ids[1],
+    vendor_id = first_id(send.vendor_ids),
+    parent_id = send.parent, child_id = send.child,
+    dead_tokens = send.dead_items and #send.dead_items, dead_token_items = send.dead_items,
     vendor_ids = send.vendor_ids and send.vendor_ids[2] and send.vendor_ids,
     created_at = floor(send.created), time = floor(send.ended or now),
   }

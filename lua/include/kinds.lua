@@ -8,7 +8,7 @@
 local kinds = { rate = {}, quota = {}, concurrency = {}, hold = {} }
 
 -- A dispatch that is late by up to this long is charged as if on time, or timers would cost pace.
-kinds.SLACK = 15
+kinds.SLACK = 12
 -- The answer when room depends on another call ending, not on time.
 kinds.OPEN_ENDED = math.huge
 

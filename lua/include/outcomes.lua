@@ -66,10 +66,14 @@ do
     if status == 'dead_lettered' then
       redis.call('ZADD', outcomes.DEAD, now, send.id)
     else
-      send.kept_until = max(now + max(plan.retention, REPLY_FOR_WAITERS), claimed_until or 0)
+      -- A batch's stand-in ids lead to its child, so it stays for as long as that may.
+      local done = send.child and max(send.deadline, now) or now
+      send.kept_until = max(done + max(plan.retention, REPLY_FOR_WAITERS), claimed_until or 0)
       redis.call('UNLINK', sends.payload_key(send))
       for _, vendor_id in ipairs(send.vendor_ids or {}) do
-        redis.call('SET', prefix .. 'v:' .. vendor_id, send.id, 'PX', call.ms_until(send.kept_until))
+        if vendor_id ~= '' then
+          redis.call('SET', prefix .. 'v:' .. vendor_id, send.id, 'PX', call.ms_until(send.kept_until))
+        end
       end
     end
     events.emit(events.of(send))

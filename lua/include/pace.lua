@@ -40,7 +40,7 @@ do
       scope.searching = true
     else
       local far_too_fast = scope.passed < scope.rate
-      local factor = far_too_fast and 0.6 or scope.searching and 0.7 or 0.85
+      local factor = far_too_fast and 0.7 or scope.searching and 0.8 or 0.9
       scope.rate, scope.searching = max(scope.rate * factor, SLOWEST), nil
     end
     scope.passed = 0
@@ -51,7 +51,7 @@ do
   function pace.climb(scope, account, messages)
     scope.passed = scope.passed + messages
     local calm = min((now - scope.cut_at) / 1000, scope.passed)
-    local growth = scope.searching and 0.7 or min(0.01 + 0.0006 * calm * calm, 0.7)
+    local growth = scope.searching and 0.7 or min(0.005 + 0.00003 * calm ^ 3, 0.7)
     scope.rate = scope.rate + min(growth * messages, scope.rate / 4)
     if scope.rate >= (scope.top or max(100, 4 * recent_rate(account))) then
       scope.rate, scope.searching = nil, nil

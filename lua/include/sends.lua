@@ -20,6 +20,9 @@ do
     'hold_until', 'told', 'watched', 'repeated', -- see callers.lua
     'refunds', 'slots', 'flight_slots', -- see limits.lua
     'spare', 'payload', -- a repeat's credential and payload, and the payload's id once in use
+    'token', -- see tokens.lua
+    'parent', 'child', 'again', -- a batch, the send made of its items that went again, and those
+    'dead_items', 'dead_tokens', -- recipients that the vendor called dead: positions, and sealed
   }
   local loaded, changed = {}, {}
 

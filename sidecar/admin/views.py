@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.store.records import Stored
 
-_ALWAYS_PRESENT = ("reason", "error", "tenant", "limit")
+_ALWAYS_PRESENT = ("reason", "error", "tenant", "limit", "parent_id", "child_id")
 _MOMENTS = ("created_at", "queued_at", "sent_at", "ended_at", "deadline")
 
 
@@ -24,6 +24,6 @@ def send_view(stored: Stored) -> dict[str, Any]:
         **fields,
         **{name: iso_time(fields.get(name)) for name in _MOMENTS},
         "stand_in": bool(fields.get("stand_in")),
-        "vendor_id": vendor_ids[0] if vendor_ids else None,
+        "vendor_id": next(filter(None, vendor_ids), None),
         "vendor_ids": vendor_ids,
     }

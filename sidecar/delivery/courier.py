@@ -1,5 +1,6 @@
 """The one place that calls a vendor with a send, and settles the result."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -7,73 +8,84 @@ from typing import Literal
 from sidecar import logs
 from sidecar.config.settings import Route
 from sidecar.delivery.ledger import Ledger
+from sidecar.delivery.outbound import Outbound
+from sidecar.delivery.remainders import add_remainders
 from sidecar.metrics import Metrics
-from sidecar.proxy.upstream import CalledOff, NoReply, Upstream
+from sidecar.proxy.upstream import CalledOff, NoReply
 from sidecar.store.errors import StoreDown
-from sidecar.store.partition import VERDICT_NAMES, Partition
+from sidecar.store.partition import Partition
 from sidecar.store.records import Grant, Settled, Settlement
 from sidecar.store.sealing import CannotOpen
-from sidecar.vendors.base import NotSent, Rejected, Reply, Request, Unknown, Verdict
+from sidecar.store.verdicts import VERDICT_NAMES
+from sidecar.tasks import LARGE_BODY
+from sidecar.vendors.base import NotSent, Rejected, Reply, Request, Unauthorised, Unknown, Verdict
+from sidecar.vendors.editing import with_header
 
 # Redis cannot fence a vendor, so a grant that has waited is given back: sending on it late could
 # break a limit, or double a send whose lease has lapsed.
 _FRESH_ON_ARRIVAL = 1.0
 _FRESH_AT_FIRST_BYTE = 6.0  # allows for connecting, and is well inside the lease
 
-_Outcome = tuple[Verdict | Literal["unused"], Reply | None]
-
 
 @dataclass(slots=True)
 class Delivery:
-    verdict: Verdict | Literal["unused"]
+    verdict: Verdict | Literal["unused", "abandoned"]
     reply: Reply | None  # the vendor's
     settled: Settled | None  # None until Redis is back
 
 
 class Courier:
-    def __init__(self, upstream: Upstream, ledger: Ledger, metrics: Metrics) -> None:
-        self._upstream = upstream
+    def __init__(self, outbound: Outbound, ledger: Ledger, metrics: Metrics) -> None:
+        self._outbound = outbound
         self._ledger = ledger
         self._metrics = metrics
 
     async def deliver(self, partition: Partition, route: Route, grant: Grant) -> Delivery:
         self._ledger.leases[partition.name].add((grant.send_id, grant.lease))
+        settlement = Settlement(grant.send_id, grant.lease, "unused", None, bool(grant.request))
         try:
-            verdict, reply = await self._attempt(partition, route, grant)
+            if time.monotonic() - grant.asked_at <= _FRESH_ON_ARRIVAL:
+                await self._attempt(partition, route, grant, settlement)
+        except (CalledOff, StoreDown):
+            pass
+        except CannotOpen:
+            settlement.verdict = Rejected("payload_damaged")
         except Exception:
             logs.bug("attempt_failed", send_id=grant.send_id)
-            verdict, reply = Unknown("internal_error"), None
-        direct = grant.request is not None
-        settlement = Settlement(grant.send_id, grant.lease, verdict, reply, direct)
-        return Delivery(verdict, reply, await self._ledger.record(partition, settlement))
+            if settlement.verdict == "unused":
+                settlement.verdict = Unknown("internal_error")
+        settled = await self._ledger.record(partition, settlement)
+        return Delivery(settlement.verdict, settlement.reply, settled)
 
-    async def _attempt(self, partition: Partition, route: Route, grant: Grant) -> _Outcome:
-        if time.monotonic() - grant.asked_at > _FRESH_ON_ARRIVAL:
-            return "unused", None
-        request = grant.request
-        if request is None:
-            try:
-                request = route.adapter.aged(await partition.request_of(grant), grant.waited)
-            except StoreDown:
-                return "unused", None
-            except CannotOpen:
-                return Rejected("payload_damaged"), None
-        return await self._call(route, request, grant)
+    async def _attempt(
+        self, partition: Partition, route: Route, grant: Grant, settlement: Settlement
+    ) -> None:
+        outgoing = stored = grant.request or await partition.vault.request_of(grant)
+        if grant.waited and len(stored.body) > LARGE_BODY:
+            outgoing = await asyncio.to_thread(route.adapter.aged, stored, grant.waited)
+        elif grant.waited:
+            outgoing = route.adapter.aged(stored, grant.waited)
+        if grant.token:
+            outgoing = with_header(outgoing, "Authorization", grant.token)
+        settlement.verdict, settlement.reply = await self._call(route, outgoing, grant)
+        add_remainders(settlement, route, grant, stored, partition.session.hasher)
 
-    async def _call(self, route: Route, request: Request, grant: Grant) -> _Outcome:
+    async def _call(
+        self, route: Route, request: Request, grant: Grant
+    ) -> tuple[Verdict, Reply | None]:
         last_moment = grant.asked_at + min(grant.left, _FRESH_AT_FIRST_BYTE)
         started = time.monotonic()
         reply: Reply | None = None
         verdict: Verdict
         try:
-            reply = await self._upstream.call(
-                route.upstream, request, route.timeout, lambda: time.monotonic() < last_moment
+            reply = await self._outbound.call(
+                route, request, lambda: time.monotonic() < last_moment
             )
             verdict = route.adapter.judge(request, reply, time.time())
-        except CalledOff:
-            return "unused", None
         except NoReply as failure:
             verdict = Unknown(failure.cause) if failure.maybe_sent else NotSent(failure.cause)
+        if route.credentials and isinstance(verdict, Unauthorised):
+            self._outbound.signers.refused(route)
         name = VERDICT_NAMES[type(verdict)]
         self._metrics.vendor_calls.labels(route.name, name).inc()
         self._metrics.vendor_time.labels(route.name).observe(time.monotonic() - started)

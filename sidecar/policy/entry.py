@@ -22,6 +22,7 @@ class Submission:
     class_name: str
     tenant: str = ""
     key: str = ""  # the caller's idempotency key
+    vendor_dedupes: bool = False  # the request has a key that the vendor honours
 
     @property
     def takes_stand_in(self) -> bool:
@@ -34,7 +35,8 @@ def unreadable_send() -> Send:
 
 
 def account_label(hasher: Hasher, route: Route, account: str) -> str:
-    return hasher.label(f"account\0{route.vendor}\0{account}")
+    audience = route.upstream if route.adapter.account_per_upstream else ""
+    return hasher.label(f"account\0{route.vendor}\0{audience}\0{account}")
 
 
 def sender_label(hasher: Hasher, sender: str) -> str:
@@ -56,8 +58,10 @@ def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float)
     credential = hasher.label(f"credential\0{account}\0{send.credential}")
     sender = sender_label(hasher, send.sender)
     tenant = tenant_label(hasher, submission.tenant)
-    targets = _targets(hasher, send.recipients)
-    thread = [route.name, submission.class_name, credential, tenant, sender]
+    targets = targets_of(hasher, send.recipients)
+    # A new token must not let a send overtake one that came with the last.
+    owner = account if send.token else credential
+    thread = [route.name, submission.class_name, owner, tenant, sender]
     entry: Entry = {
         "id": send_id,
         "route": route.name,
@@ -71,7 +75,7 @@ def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float)
         "stand_in": submission.takes_stand_in,
         "hold": handling.hold * 1000,
         "ttl": _time_to_live(handling.ttl, send, now) * 1000,
-        "resend": handling.on_unknown == "resend" and bool(targets),
+        "resend": bool(targets) and (handling.on_unknown == "resend" or submission.vendor_dedupes),
         "max_attempts": handling.max_attempts,
         "max_queue": handling.max_queue,
         "max_queue_bytes": handling.max_queue_bytes,
@@ -80,6 +84,10 @@ def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float)
         entry["tenant_name"] = submission.tenant
     if not targets:
         return entry
+    if send.token and not route.credentials:
+        ends = send.token.expires_at
+        life = send.token.lasts if ends is None else ends - now
+        entry["token"] = {"life": life * 1000, "exact": ends is not None}
     if submission.key:
         entry["claim"] = hasher.digest(b"k", account.encode(), submission.key.encode())
         entry["fingerprint"] = hasher.digest(b"f", identity.canonical(route, send))
@@ -98,7 +106,7 @@ def _time_to_live(ttl: float, send: Send, now: float) -> float:
     return max(ttl, 0)
 
 
-def _targets(hasher: Hasher, recipients: list[Recipient]) -> list[list[Any]]:
+def targets_of(hasher: Hasher, recipients: list[Recipient]) -> list[list[Any]]:
     """For each address: its hash, country, hashed domain, messages and segments."""
     by_address: dict[str, list[Any]] = {}
     for recipient in recipients:

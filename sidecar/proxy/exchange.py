@@ -11,10 +11,10 @@ from sidecar.proxy import wording
 from sidecar.store.batching import NeverAsked
 from sidecar.store.errors import StoreDown, StoreFull
 from sidecar.store.records import Admission, Answer, Grant
+from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Accepted, Problem, Reply, Request, Unknown
-from sidecar.vendors.ids import new_send_id
+from sidecar.vendors.ids import item_uuid, new_send_id
 
-LARGE_BODY = 256 << 10  # above this, parsing and hashing leave the event loop
 _ASK_AT_LEAST_EVERY = 1.0
 _TIME_TO_CONNECT = 2.0  # what a direct send gets even if it is "now or never"
 
@@ -29,13 +29,8 @@ class Exchange:
         self._id = new_send_id()
 
     async def run(self) -> Reply:
-        hasher = self._partition.session.hasher
-        if len(self._request.body) > LARGE_BODY:
-            entry = await asyncio.to_thread(
-                make_entry, hasher, self._submission, self._id, time.time()
-            )
-        else:
-            entry = make_entry(hasher, self._submission, self._id, time.time())
+        is_large = len(self._request.body) > LARGE_BODY
+        entry = await asyncio.to_thread(self._prepare) if is_large else self._prepare()
         try:
             admission = await self._partition.admit(entry, self._request)
         except StoreDown as error:
@@ -53,11 +48,23 @@ class Exchange:
             return await self._follow(admission.answer, admission.asked_at)
         return await self._send_directly(entry, admission.asked_at)
 
+    def _prepare(self) -> Entry:
+        """Adds to the request before it is stored, so that every attempt is the same."""
+        adapter = self._route.adapter
+        if self._submission.send.recipients:
+            if self._route.tag_callbacks:
+                self._request = adapter.tagged(self._request, self._id)
+            if keyed := adapter.keyed(self._request, item_uuid(self._id)):
+                self._request, self._submission.vendor_dedupes = keyed, True
+        hasher = self._partition.session.hasher
+        return make_entry(hasher, self._submission, self._id, time.time())
+
     async def _send_directly(self, entry: Entry, asked_at: float) -> Reply:
         left = max(entry["ttl"] / 1000, _TIME_TO_CONNECT)
         grant = Grant(
-            self._id, 1, self._route.name, entry["class"], asked_at, left, request=self._request
+            self._id, 1, self._route.name, entry["class"], asked_at, left, entry["stand_in"]
         )
+        grant.request = self._request
         delivery = await self._gate.courier.deliver(self._partition, self._route, grant)
         answer = delivery.settled and delivery.settled.answer
         if not answer:

@@ -8,9 +8,10 @@ from sidecar.config.settings import DEFAULT_CLASS, Route
 from sidecar.gate import Gate
 from sidecar.policy.classify import classify
 from sidecar.policy.entry import Submission, unreadable_send
-from sidecar.proxy.exchange import LARGE_BODY, Exchange
+from sidecar.proxy.exchange import Exchange
 from sidecar.proxy.headers import take_own
 from sidecar.proxy.lookups import pass_through
+from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unreadable
 
 MAX_TENANT = 128
@@ -35,6 +36,8 @@ def refuse(gate: Gate, route: Route, request: Request, problem: Problem) -> Repl
 async def handle(gate: Gate, route: Route, class_name: str, request: Request) -> Reply:
     """Always answers: an SDK whose connection is closed on it may send again."""
     try:
+        if own := route.credentials:
+            request = route.adapter.authorised(request, own.account, own.placeholder)
         submission = await submission_of(gate, route, class_name, request)
         if submission is None:
             return await pass_through(gate, route, request)

@@ -15,7 +15,7 @@ from sidecar.store.sealing import CannotOpen
 from sidecar.vendors.base import Lookup, Reply, Request, Standing, Unreadable
 from sidecar.vendors.ids import parse_stand_in
 
-_IDS_A_CALL = 100
+_IDS_A_CALL = 50
 
 
 async def pass_through(gate: Gate, route: Route, request: Request) -> Reply:
@@ -23,11 +23,9 @@ async def pass_through(gate: Gate, route: Route, request: Request) -> Reply:
     adapter = route.adapter
     lookup = adapter.lookup(request)
     try:
-        known = await _standings(gate.store.of(route), route, lookup) if lookup else {}
+        known = await _Standings(gate.store.of(route), route, lookup).all() if lookup else {}
         outgoing = adapter.with_real_ids(request, known) if known else request
-        reply = None
-        if outgoing:
-            reply = await gate.upstream.call(route.upstream, outgoing, route.timeout)
+        reply = await gate.outbound.call(route, outgoing) if outgoing else None
     except StoreDown:
         return adapter.error(request, wording.store_down(), time.time())
     except NoReply as failure:
@@ -37,30 +35,50 @@ async def pass_through(gate: Gate, route: Route, request: Request) -> Reply:
     return adapter.answer_lookup(request, known, reply, time.time())
 
 
-async def _standings(partition: Partition, route: Route, lookup: Lookup) -> dict[str, Standing]:
-    stand_ins = [(text, found) for text in lookup.ids if (found := parse_stand_in(text))]
-    account = account_label(partition.session.hasher, route, lookup.account)
-    known = {}
-    for start in range(0, len(stand_ins), _IDS_A_CALL):
-        batch = stand_ins[start : start + _IDS_A_CALL]
-        ids = [send_id for _, (send_id, _) in batch]
-        records = await partition.show(ids, with_payloads=len(stand_ins) == 1)
-        for (text, (_, index)), stored in zip(batch, records, strict=True):
-            if stored and stored.account == account:
-                known[text] = await _standing(partition, route, stored, index)
-    return known
+class _Standings:
+    """The stand-in ids of one look-up. Another account's are not known to it."""
 
+    def __init__(self, partition: Partition, route: Route, lookup: Lookup) -> None:
+        self._partition = partition
+        self._route = route
+        self._cancels = lookup.cancels
+        self._account = account_label(partition.session.hasher, route, lookup.account)
+        self._items = {text: item for text in lookup.ids if (item := parse_stand_in(text))}
+        self._records: dict[str, Stored | None] = {}
 
-async def _standing(partition: Partition, route: Route, stored: Stored, index: int) -> Standing:
-    fields = stored.fields
-    created_at = fields["created_at"] / 1000
-    if fields["status"] == "committed":
-        vendor_ids = fields.get("vendor_ids", [])
-        return Standing("sent", created_at, vendor_ids[index] if index < len(vendor_ids) else None)
-    send = None
-    if stored.sealed:
-        with suppress(CannotOpen, Unreadable):
-            send = route.adapter.read(await partition.request_of(stored))
-    if fields["status"] in ("queued", "sending"):
-        return Standing("waiting", created_at, send=send)
-    return Standing("failed", created_at, reason=fields.get("reason"), send=send)
+    async def all(self) -> dict[str, Standing]:
+        ids = list({send_id for send_id, _ in self._items.values()})
+        for start in range(0, len(ids), _IDS_A_CALL):
+            await self._load(ids[start : start + _IDS_A_CALL])
+        standings = {text: await self._of(*item) for text, item in self._items.items()}
+        return {text: standing for text, standing in standings.items() if standing}
+
+    async def _load(self, ids: list[str]) -> None:
+        if self._cancels:
+            await self._partition.cancel(ids, self._account)
+        found = await self._partition.show(ids, with_payloads=len(self._items) == 1)
+        self._records.update(zip(ids, found, strict=True))
+
+    async def _of(self, send_id: str, index: int) -> Standing | None:
+        if send_id not in self._records:
+            await self._load([send_id])
+        stored = self._records[send_id]
+        if not stored or stored.account != self._account:
+            return None
+        fields = stored.fields
+        if index in fields.get("child_items", ()):
+            return await self._of(fields["child_id"], fields["child_items"].index(index))
+        created_at, status = fields["created_at"] / 1000, fields["status"]
+        dead = index in fields.get("dead_token_items", ())
+        if status == "committed":
+            vendor_id = next(iter(fields.get("vendor_ids", [])[index:]), None)
+            if vendor_id == "":  # the rest of its batch went
+                return Standing("failed", created_at, reason="rejected", dead_token=dead)
+            return Standing("sent", created_at, vendor_id)
+        send = None
+        if stored.sealed:
+            with suppress(CannotOpen, Unreadable):
+                send = self._route.adapter.read(await self._partition.vault.request_of(stored))
+        if status in ("queued", "sending"):
+            return Standing("waiting", created_at, send=send)
+        return Standing("failed", created_at, None, fields.get("reason"), dead, send)

@@ -10,6 +10,7 @@ _CAUSES = {
     "blocked": 'the limit "{}" never allows this send',
     "deadline": 'under the limit "{}" its turn would come after its deadline',
     "hold": 'the limit "{}" has no room in time, and this send takes no stand-in reply',
+    "token": 'under the limit "{}" its token would expire first, and the route has no credentials',
     "queue_full": "its class's queue is full ({})",
 }
 
@@ -58,7 +59,7 @@ def unfinished(answer: Answer) -> Problem:
     if answer.reason in ("withdrawn", "expired", "throttled"):
         why = f'{name} was not sent: the limit "{answer.limit}" had no room in time'
         return _try_later(429, why, answer.turn_in)
-    if answer.reason in ("rejected", "purged"):
+    if answer.reason in ("rejected", "purged", "cancelled"):
         return Problem(403, f"{name} was not sent ({detail})")
     if answer.status == "committed":
         return Problem(409, f"{name} is the same and was sent, but its reply is not at hand")

@@ -4,13 +4,10 @@ import random
 import time
 import uuid
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from sidecar.policy.entry import Entry
-from sidecar.store import chunks, payloads
 from sidecar.store.batching import Batcher
-from sidecar.store.errors import StoreDown
 from sidecar.store.records import (
     Admission,
     Answer,
@@ -21,20 +18,14 @@ from sidecar.store.records import (
     Stored,
     Upkeep,
 )
-from sidecar.store.sealing import CannotOpen
 from sidecar.store.session import Response, Session, listed
 from sidecar.store.signals import Signals
-from sidecar.vendors import base
-from sidecar.vendors.base import Reply, Request
+from sidecar.store.vault import Blobs, Vault
+from sidecar.store.verdicts import result_of
+from sidecar.vendors.base import Accepted, Rejected, Request
 
-VERDICT_NAMES: dict[type, str] = {
-    base.Accepted: "accepted",
-    base.Rejected: "rejected",
-    base.Unauthorised: "unauthorised",
-    base.Throttled: "throttled",
-    base.NotSent: "not_sent",
-    base.Unknown: "unknown",
-}
+# A script's argument, and each blob that goes with it: where to note its position, and under what.
+_Item = tuple[dict[str, Any], list[tuple[dict[str, Any], str, bytes]]]
 
 
 class Partition:
@@ -42,39 +33,28 @@ class Partition:
         self.session = session
         self.name = session.name
         self.signals = Signals(session)
+        self.vault = Vault(session)
         self._sidecar_id = uuid.uuid4().hex
         self._admissions = Batcher(self._admit_batch)
         self._settlements = Batcher(self._settle_batch)
         self._questions = Batcher(self._answer_batch)
 
     async def admit(self, entry: Entry, request: Request) -> Admission:
-        sealed = await self._seal(entry, request)
-        weight = 1 + len(entry["targets"]) // 4
-        admission = await self._admissions.submit((entry, sealed), weight)
-        if sealed is None and admission.result in ("refused", "conflict"):
-            with suppress(StoreDown):  # it expires anyway
-                await self.session.link.command("UNLINK", self._payload_key(entry["id"]))
+        sealed = await self.vault.seal_request(entry, request)
+        blobs = [(entry, "blob", sealed)] if sealed else []
+        if "token" in entry:
+            token = request.headers.get("Authorization", "")
+            entry["token"]["mark"] = self.session.hasher.label(f"token\0{token}")
+            blobs.append((entry["token"], "blob", self.vault.seal_token(entry["account"], token)))
+        admission = await self._admissions.submit((entry, blobs), 1 + len(entry["targets"]) // 4)
+        if not sealed and admission.result in ("refused", "conflict"):
+            await self.vault.drop_chunks(entry["id"])
         return admission
 
-    async def _seal(self, entry: Entry, request: Request) -> bytes | None:
-        """The sealed payload, or None if it is large and has gone ahead in chunks."""
-        keyring = self.session.keyring
-        sealed = keyring.seal(payloads.pack_request(request), entry["id"])
-        entry["key_id"], entry["bytes"] = keyring.ids[0], len(sealed)
-        if len(sealed) <= chunks.INLINE_LIMIT:
-            return sealed
-        entry["chunked"] = True
-        await chunks.upload(self.session.link, self._payload_key(entry["id"]), sealed)
-        return None
-
-    async def _admit_batch(self, batch: list[tuple[Entry, bytes | None]]) -> list[Admission]:
-        blobs: list[bytes] = []
-        for entry, sealed in batch:
-            if sealed is not None:
-                blobs.append(sealed)
-                entry["blob"] = len(blobs)
+    async def _admit_batch(self, batch: list[_Item]) -> list[Admission]:
+        entries, blobs = _gathered(batch)
         asked_at = time.monotonic()
-        response = await self.session.call("admit", {"entries": [e for e, _ in batch]}, blobs)
+        response = await self.session.call("admit", {"entries": entries}, blobs)
         return [self._admission(raw, response, asked_at) for raw in response.items]
 
     def _admission(self, raw: dict[str, Any], response: Response, asked_at: float) -> Admission:
@@ -102,34 +82,35 @@ class Partition:
                 raw["class"],
                 asked_at,
                 raw["left"] / 1000,
+                raw["takes_stand_in"],
                 raw["waited"] / 1000,
                 raw["payload"],
                 response.blobs[raw["blob"]] if "blob" in raw else None,
+                self.vault.token_in(raw, response),
             )
             for raw in listed(response.result["grants"])
         ]
         next_in = response.result.get("next_in")
         return grants, None if next_in is None else next_in / 1000
 
-    async def request_of(self, stored: Grant | Stored) -> Request:
-        """A stored send's request. Raises CannotOpen if it is gone or under another key."""
-        sealed = stored.sealed or await chunks.download(
-            self.session.link, self._payload_key(stored.payload_id)
-        )
-        return payloads.unpack_request(self.session.keyring.open(sealed, stored.payload_id))
-
     async def settle(self, settlement: Settlement) -> Settled:
-        return await self._settlements.submit(settlement)
+        result, send_id, verdict = result_of(settlement), settlement.send_id, settlement.verdict
+        blobs = []
+        if settlement.reply is not None:
+            blobs.append((result, "reply", self.vault.seal_reply(send_id, settlement.reply)))
+        if settlement.dead_items and isinstance(verdict, Accepted | Rejected):
+            result["dead_items"] = settlement.dead_items
+            tokens = self.vault.seal_dead_tokens(send_id, verdict.dead_tokens)
+            blobs.append((result, "dead_tokens", tokens))
+        if settlement.child:
+            child = result["child"] = {"id": settlement.child.send_id}
+            if sealed := await self.vault.seal_request(child, settlement.child.request):
+                blobs.append((child, "blob", sealed))
+        weight = 1 + len(result.get("vendor_ids", ())) // 8
+        return await self._settlements.submit((result, blobs), weight)
 
-    async def _settle_batch(self, batch: list[Settlement]) -> list[Settled]:
-        results, blobs = [], []
-        for settlement in batch:
-            result = _result(settlement)
-            if settlement.reply is not None:
-                packed = payloads.pack_reply(settlement.reply)
-                blobs.append(self.session.keyring.seal(packed, f"reply {settlement.send_id}"))
-                result["reply"] = len(blobs)
-            results.append(result)
+    async def _settle_batch(self, batch: list[_Item]) -> list[Settled]:
+        results, blobs = _gathered(batch)
         args = {"results": results, "jitter": random.random()}
         response = await self.session.call("settle", args, blobs)
         return [
@@ -149,13 +130,6 @@ class Partition:
         return [self._answer(raw, response) for raw in response.items]
 
     def _answer(self, raw: dict[str, Any], response: Response) -> Answer:
-        reply: Reply | None = None
-        if "reply" in raw:
-            with suppress(CannotOpen):
-                sealed = response.blobs[raw["reply"]]
-                reply = payloads.unpack_reply(
-                    self.session.keyring.open(sealed, f"reply {raw['id']}")
-                )
         return Answer(
             raw["answer"],
             raw["id"],
@@ -166,8 +140,11 @@ class Partition:
             raw.get("status"),
             raw.get("reason"),
             raw.get("error"),
-            reply,
+            self.vault.reply_in(raw, response),
         )
+
+    async def cancel(self, ids: list[str], account: str) -> None:
+        await self.session.call("cancel", {"ids": ids, "account": account})
 
     async def tend(self, renew: list[tuple[str, int]], reap: bool) -> Upkeep:
         args = {"renew": renew, "reap": reap, "jitter": random.random()}
@@ -180,32 +157,12 @@ class Partition:
     async def show(self, ids: list[str], *, with_payloads: bool = False) -> list[Stored | None]:
         """Sends by sendgate's id or the vendor's."""
         response = await self.session.call("show", {"ids": ids, "payloads": with_payloads})
-        return [stored_from(raw, response) if raw else None for raw in response.items]
-
-    def _payload_key(self, payload_id: str) -> str:
-        return f"{self.session.prefix}p:{payload_id}"
+        return [self.vault.stored(raw, response) if raw else None for raw in response.items]
 
 
-def stored_from(raw: dict[str, Any], response: Response) -> Stored:
-    sealed = response.blobs[raw.pop("blob")] if "blob" in raw else None
-    return Stored(raw, raw.pop("account"), raw.pop("payload"), sealed)
-
-
-def _result(settlement: Settlement) -> dict[str, Any]:
-    verdict = settlement.verdict
-    result: dict[str, Any] = {
-        "id": settlement.send_id,
-        "lease": settlement.lease,
-        "direct": settlement.direct,
-        "verdict": verdict if isinstance(verdict, str) else VERDICT_NAMES[type(verdict)],
-    }
-    if isinstance(verdict, base.Accepted):
-        if verdict.ids:
-            result["vendor_ids"] = verdict.ids
-    elif not isinstance(verdict, str):
-        result["error"] = f"{result['verdict']}: {verdict.code}"
-    if isinstance(verdict, base.Throttled):
-        result |= {"scope": verdict.scope, "may_be_wider": verdict.may_be_wider}
-    if isinstance(verdict, base.Throttled | base.NotSent | base.Unknown) and verdict.wait:
-        result["wait"] = verdict.wait * 1000
-    return result
+def _gathered(batch: list[_Item]) -> tuple[list[dict[str, Any]], Blobs]:
+    blobs = Blobs()
+    for _, attachments in batch:
+        for holder, name, blob in attachments:
+            holder[name] = blobs.add(blob)
+    return [argument for argument, _ in batch], blobs

@@ -25,7 +25,7 @@ class Answer:
 @dataclass(slots=True)
 class Refusal:
     limit: str
-    cause: Literal["limit", "policy", "blocked", "deadline", "hold", "queue_full"]
+    cause: Literal["limit", "policy", "blocked", "deadline", "hold", "token", "queue_full"]
     wait: float | None
 
 
@@ -49,10 +49,20 @@ class Grant:
     class_name: str
     asked_at: float  # on the monotonic clock, and no later than Redis granted it
     left: float  # from then to the deadline
+    takes_stand_in: bool
     waited: float = 0  # the send's age
     payload_id: str = ""
     sealed: bytes | None = None
+    token: str | None = None  # to use in place of the send's own Authorization
     request: Request | None = None  # only a direct send has it to hand
+
+
+@dataclass(slots=True)
+class Child:
+    """The items of a batch that go again."""
+
+    send_id: str
+    request: Request
 
 
 @dataclass(slots=True)
@@ -62,6 +72,9 @@ class Settlement:
     verdict: Verdict | Literal["unused", "abandoned"]
     reply: Reply | None = None
     direct: bool = False
+    dead_items: list[int] | None = None
+    again_targets: list[list[Any]] | None = None
+    child: Child | None = None
 
 
 @dataclass(slots=True)

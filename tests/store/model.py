@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-SLACK = Fraction(15, 1000)
+SLACK = Fraction(12, 1000)
 COUNTRY = {"+1": "US", "+4": "GB"}
 
 

@@ -59,4 +59,6 @@ def form(fields):
 def all_samples():
     paths = sorted((Path(__file__).parent / "samples").glob("*.py"))
     modules = [importlib.import_module(f"tests.vendors.samples.{path.stem}") for path in paths]
-    return [each for module in modules for each in vars(module).values() if type(each) is Sample]
+    return [
+        each for module in modules for each in vars(module).values() if isinstance(each, Sample)
+    ]

@@ -1,0 +1,36 @@
+"""A call to a route's vendor: to the right host, under the right credential."""
+
+from collections.abc import Callable, Mapping
+
+from sidecar.config.settings import Route, Settings
+from sidecar.credentials import NoCredential, Signers
+from sidecar.proxy.upstream import NoReply, Upstream
+from sidecar.vendors.base import Reply, Request
+
+
+class Outbound:
+    def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
+        self.signers = Signers(environ)
+        for route in settings.routes.values():
+            if route.credentials:
+                self.signers.check(route)
+        self._upstream = Upstream(environ)
+
+    async def aclose(self) -> None:
+        await self._upstream.close()
+
+    async def call(
+        self, route: Route, request: Request, may_start: Callable[[], bool] = lambda: True
+    ) -> Reply:
+        """Raises NoReply or CalledOff."""
+        adapter, origin = route.adapter, route.upstream
+        if origin == adapter.upstream:
+            origin = adapter.origin_for(request)
+        if route.credentials:
+            try:
+                request = await self.signers.sign(route, request, origin)
+            except NoCredential as missing:
+                raise NoReply(missing.code, maybe_sent=False) from None
+        return await self._upstream.call(
+            origin, request, route.timeout, may_start, http2=adapter.http2
+        )
