@@ -54,11 +54,9 @@ def _right_key(place: Place) -> str:
     here = next(names for pattern, names in keys.items() if _fits(pattern, place[:-1]))
     near = nearest(word, here)
     meant = word if near else nearest(word, (name for names in keys.values() for name in names))
-    homes = [
-        f"[{'.'.join(pattern)}]" if pattern else "the top level"
-        for pattern, names in keys.items()
-        if meant in names
-    ]
+    holders = [pattern for pattern, names in keys.items() if meant in names]
+    nearby = [pattern for pattern in holders if pattern[:1] == place[:1]]
+    homes = [f"[{'.'.join(each)}]" if each else "the top level" for each in nearby or holders]
     if not homes:
         return suggest(word, here)
     elsewhere = f'"{meant}" belongs in {" or ".join(homes)}.'

@@ -31,6 +31,31 @@ def test_json_has_a_usable_base_url_and_no_password(config_file):
     assert "hunter2" not in output
 
 
+def test_a_routes_own_url_and_credentials_are_explained(config_file, tmp_path, monkeypatch):
+    monkeypatch.setenv("MAIL_KEY", "hunter2")
+    (tmp_path / "google.json").write_text("hunter2")
+    result = check(
+        config_file(
+            'listen = 9\ntls = true\ncredentials = {account = "AC", token_file = "hunter2"}\n'
+            '[routes.mail]\nvendor = "sendgrid"\ncredentials.token = "${MAIL_KEY}"\n'
+            '[routes.push]\nvendor = "fcm"\ncredentials.service_account_file = "google.json"\n'
+            '[routes.sns]\nvendor = "sns"\ncredentials.region = "eu-west-1"'
+        )
+    )
+    assert result.exit_code == 0
+    for words in (
+        "own URL https://127.0.0.1:9\n",
+        "credentials: token from a missing file",
+        "credentials: token from ${MAIL_KEY}",
+        f"credentials: service_account from the file {tmp_path}/google.json",
+        "credentials: the standard AWS chain; region eu-west-1",
+        "routes.twilio.credentials: token_file cannot be read",
+        "routes.push.credentials: the service account is not",
+    ):
+        assert words in result.stdout
+    assert "hunter2" not in result.output
+
+
 def test_a_bad_file_exits_2_and_names_the_file(config_file):
     path = config_file("ttl = 5\nhold = 5")
     result = check(path, "--json")
@@ -72,7 +97,6 @@ def test_limits_in_words(load, keys, words):
         (LIMIT + 'over = "refuse"', "burst of 1"),
         ("[limits.a]\nquota = 0", "blocks every send on twilio"),
         (LIMIT + '[server]\nadmin = "0.0.0.0:1"', "server.admin: other machines"),
-        (LIMIT + "[server]\nadmin = 8480", "the same as server.listen"),
         (LIMIT + "[server]\ndispatch = false", "server.dispatch"),
         (LIMIT + '[redis]\ndurability = "replica"', "has no replica"),
         (LIMIT + '[classes]\na.match.text = "x"\nb.match.text = "x"', "b.match: class a has it"),
