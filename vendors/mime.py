@@ -9,7 +9,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from email.errors import HeaderParseError
+from email.errors import MessageError
 from email.header import decode_header, make_header
 from email.message import Message
 from email.parser import HeaderParser
@@ -142,5 +142,5 @@ def _addresses(headers: dict[str, list[str]], *names: str) -> list[str]:
 def _decoded_words(value: str) -> str:
     try:
         return str(make_header(decode_header(value[:4096])))
-    except (ValueError, LookupError, HeaderParseError):
+    except (ValueError, LookupError, MessageError):
         return value

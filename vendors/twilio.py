@@ -1,4 +1,4 @@
-"""Twilio Programmable Messaging: POST /2010-04-01/Accounts/{sid}/Messages.json."""
+"""Twilio Programmable Messaging: POST /2010-04-01/Accounts/{sid}/Messages.json, and Verify."""
 
 import re
 from dataclasses import replace
@@ -7,7 +7,7 @@ from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from . import editing, reading, replies
+from . import editing, reading, replies, twilio_verify
 from .addresses import normalise_sender, phone_recipient
 from .base import (
     Adapter,
@@ -31,6 +31,8 @@ _MESSAGES = rf"/{_VERSION}/Accounts/(?P<account>[^/]+)/(?:SMS/)?Messages"
 _SEND = re.compile(_MESSAGES + r"(?P<format>\.\w+)?", re.IGNORECASE)
 _MESSAGE = re.compile(_MESSAGES + r"/(?P<sid>[SM]M[0-9a-f]{32})(?P<rest>[./].*)?", re.IGNORECASE)
 
+_ACCOUNT = re.compile(rf"(/{_VERSION}/Accounts/)([^/.?]+)")
+
 _VOLATILE = ("Attempt", "StatusCallback", "ValidityPeriod")
 _MIN_VALIDITY, _MAX_VALIDITY = 1, 36_000
 # A sender's queue is full; too many messages between two numbers.
@@ -42,11 +44,15 @@ _STATUS = {"waiting": "queued", "sent": "sent", "failed": "failed"}
 class Twilio(Adapter):
     channel = "sms"
     upstream = "https://api.twilio.com"
+    credential_keys = (("account", "token"),)
+
+    def origin_for(self, request: Request) -> str:
+        return twilio_verify.ORIGIN if twilio_verify.serves(request) else self.upstream
 
     def read(self, request: Request) -> Send | None:
         endpoint = _SEND.fullmatch(reading.plain_path(request))
         if not endpoint or request.method != "POST":
-            return None
+            return twilio_verify.read(request)
         form = reading.read_form(request)
         query = reading.read_query(request)
         given = query | form if query else form
@@ -84,6 +90,8 @@ class Twilio(Adapter):
             return replies.accepted(sid)
         found = reading.dig(answer, "code") or reading.reply_xml_text(reply, "Code")
         code = replies.error_code(found, reply)
+        if reply.status == 429 and twilio_verify.serves(request):
+            return twilio_verify.throttle(code, replies.retry_after(reply, now))
         if code in _NARROW_THROTTLES and reply.status < 500:
             return Throttled(_NARROW_THROTTLES[code], replies.retry_after(reply, now), code)
         return replies.failure(reply, code, now)
@@ -121,9 +129,28 @@ class Twilio(Adapter):
         body = editing.set_form_value(reading.inflated(request), "ValidityPeriod", left)
         return editing.with_body(request, body)
 
+    def authorised(self, request: Request, account: str, token: str) -> Request:
+        """An SDK repeats its user name in the path. Another account there is a subaccount."""
+        named = _ACCOUNT.match(request.target)
+        if named and account.startswith("AC") and named[2] == twilio_verify.basic_user(request):
+            target = named[1] + quote(account, safe="") + request.target[named.end() :]
+            request = replace(request, target=target)
+        return editing.with_basic_auth(request, account, token)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        """Without a StatusCallback nothing is added: one would replace the service's own."""
+        url, hash_sign, overrides = _form_value(request, "StatusCallback").partition("#")
+        if not url:
+            return request
+        url += f"{'&' if '?' in url else '?'}sendgate_id={send_id}{hash_sign}{overrides}"
+        body = editing.set_form_value(reading.inflated(request), "StatusCallback", url)
+        return editing.with_body(request, body)
+
     def lookup(self, request: Request) -> Lookup | None:
         message = _MESSAGE.fullmatch(reading.plain_path(request))
-        return Lookup(message["account"], (message["sid"],)) if message else None
+        if not message:
+            return None
+        return Lookup(message["account"], (message["sid"],), _cancels(request, message))
 
     def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
         path = reading.plain_path(request)
@@ -143,10 +170,24 @@ class Twilio(Adapter):
         if reply or not message or message["sid"] not in known:
             return super().answer_lookup(request, known, reply, now)
         standing = known[message["sid"]]
-        if request.method == "GET" and message["rest"] == ".json":
+        is_fetch = request.method == "GET" and message["rest"] == ".json"
+        if is_fetch or (_cancels(request, message) and standing.reason == "cancelled"):
             return replies.json_reply(200, _resource(message["account"], message["sid"], standing))
-        why = "sendgate: this message has no Twilio sid, so it can only be fetched, as JSON"
+        why = "sendgate: this message has no Twilio sid, so it can only be fetched as JSON,"
+        why += " or cancelled while it waits"
         return self.error(request, Problem(409, why), now)
+
+
+def _form_value(request: Request, name: str) -> str:
+    try:
+        return reading.single(reading.read_form(request), name)
+    except (Unreadable, TooLarge):
+        return ""
+
+
+def _cancels(request: Request, message: re.Match[str]) -> bool:
+    is_update = request.method == "POST" and message["rest"] == ".json"
+    return is_update and _form_value(request, "Status") == "canceled"
 
 
 def _validity(form: reading.Form) -> int | None:
@@ -166,7 +207,8 @@ def _resource(account: str, sid: str, standing: Standing) -> dict[str, Any]:
     media = fields.get("MediaUrl", [])
     created = formatdate(standing.created_at, usegmt=True).replace("GMT", "+0000")
     uri = f"/{_VERSION}/Accounts/{account}/Messages/{sid}"
-    failed = standing.state == "failed"
+    status = "canceled" if standing.reason == "cancelled" else _STATUS[standing.state]
+    failed = status == "failed"
     code = _VALIDITY_EXPIRED if standing.reason == "expired" else _UNKNOWN_ERROR
     return {
         "account_sid": account,
@@ -185,7 +227,7 @@ def _resource(account: str, sid: str, standing: Standing) -> dict[str, Any]:
         "price": None,
         "price_unit": None,
         "sid": sid,
-        "status": _STATUS[standing.state],
+        "status": status,
         "subresource_uris": {"media": f"{uri}/Media.json"},
         "to": send.recipients[0].address if send else None,
         "uri": f"{uri}.json",

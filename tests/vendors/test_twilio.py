@@ -123,3 +123,9 @@ def test_cancelling_a_waiting_message_is_not_reported_as_done():
     known = {STAND_IN: Standing("waiting", NOW)}
     assert adapter.with_real_ids(request, known) is None
     assert orjson.loads(adapter.answer_lookup(request, known, None, NOW).body)["status"] == 409
+
+
+def test_verify_has_its_own_origin():
+    verification = post("/v2/Services/VAtest/Verifications")
+    assert adapter.origin_for(verification) == "https://verify.twilio.com"
+    assert adapter.origin_for(post("/2010-04-01/Accounts.json")) == "https://api.twilio.com"

@@ -1,4 +1,4 @@
-"""Twilio Messages: send, and fetch by sid."""
+"""Twilio Messages: send, fetch and cancel. Twilio Verify: start and check."""
 
 import re
 import secrets
@@ -13,6 +13,10 @@ from sidecar.sandbox.wire import Answer, Request
 
 _SEND = re.compile(r"/2010-04-01/Accounts/[^/]+/Messages\.json")
 _FETCH = re.compile(r"/2010-04-01/Accounts/[^/]+/Messages/([^/]+)\.json")
+_VERIFY = re.compile(r"/v2/Services/[^/]+/Verifications")
+_CHECK = re.compile(r"/v2/Services/[^/]+/VerificationCheck")
+_CHANNELS = ("sms", "call", "email", "whatsapp", "sna", "auto")
+_VERIFY_CODE = "123456"
 _NUMBER = re.compile(r"([a-z]+:)?\+?([1-9][0-9]{6,14})")
 _SEPARATORS = re.compile(r"[\s().-]")
 _SHORT_CODE_OR_NAME = re.compile(r"[A-Za-z0-9 &_+-]{1,11}")
@@ -34,7 +38,9 @@ _THROTTLES = {
 
 class Twilio(StandIn):
     def is_send(self, request: Request) -> bool:
-        return request.method == "POST" and bool(_SEND.fullmatch(request.path))
+        return request.method == "POST" and bool(
+            _SEND.fullmatch(request.path) or _VERIFY.fullmatch(request.path)
+        )
 
     def credential(self, request: Request) -> str:
         user, password = request.basic_auth()
@@ -42,6 +48,8 @@ class Twilio(StandIn):
 
     def read(self, request: Request) -> Send:
         form = {name: values[0] for name, values in request.form().items()}
+        if _VERIFY.fullmatch(request.path):
+            return _read_verification(request, form)
         recipient, sender = _recipient(form), _sender(form)
         _check_content(form)
         sid = ("MM" if "MediaUrl" in form else "SM") + secrets.token_hex(16)
@@ -49,13 +57,21 @@ class Twilio(StandIn):
 
     def accepted(self, request: Request, send: Send) -> Answer:
         message = send.messages[0]
+        if _VERIFY.fullmatch(request.path):
+            return Answer.json(201, _verification(message, "pending"))
         status = "accepted" if _is_service(message.sender) else "queued"
         return Answer.json(201, _resource(send.account, message, status, time.time()))
 
     def throttled(self, request: Request, send: Send, throttle: Throttle) -> Answer:
+        if _VERIFY.fullmatch(request.path) and throttle.scope == "recipient":
+            return _error(429, 60203, "Max send attempts reached")
+        if _VERIFY.fullmatch(request.path):
+            return _error(429, *_THROTTLES["account"])
         return _error(429, *_THROTTLES[throttle.scope])
 
     def rejected(self, request: Request, send: Send) -> Answer:
+        if _VERIFY.fullmatch(request.path):
+            return _error(403, 60205, "SMS is not supported by landline phone number")
         return _error(400, *_OPTED_OUT)
 
     def unauthorised(self, request: Request) -> Answer:
@@ -65,15 +81,60 @@ class Twilio(StandIn):
         return _error(500, 20500, "Internal Server Error")
 
     def is_look_up(self, request: Request) -> bool:
-        return request.method == "GET" and bool(_FETCH.fullmatch(request.path))
+        if _CHECK.fullmatch(request.path):
+            return request.method == "POST"
+        return request.method in ("GET", "POST") and bool(_FETCH.fullmatch(request.path))
 
     def look_up(self, request: Request, delivered: Mapping[str, Delivery]) -> Answer:
+        if _CHECK.fullmatch(request.path):
+            return _check(request, delivered)
         account = _account(request)
         found = delivered.get(request.path.rpartition("/")[2].removesuffix(".json"))
         if found is None or f"/Accounts/{account}/" not in found.call.target:
-            return _error(404, 20404, f"The requested resource {request.path} was not found")
+            return _not_found(request)
+        if request.form().get("Status") == ["canceled"]:
+            return _error(409, 30409, "Message is not in a cancelable state.")
         message = Message(found.id, found.sender, [found.to], found.text)
         return Answer.json(200, _resource(account, message, "delivered", found.at))
+
+
+def _read_verification(request: Request, form: Mapping[str, str]) -> Send:
+    if form.get("Channel") not in _CHANNELS:
+        raise _refusal(60200, "Invalid parameter: Channel")
+    to = form.get("To", "")
+    recipient = to if form["Channel"] == "email" and "@" in to else _e164(to)
+    if not recipient:
+        raise _refusal(60200, f"Invalid parameter `To`: {to}")
+    text = form.get("CustomMessage", f"Your verification code is: {_VERIFY_CODE}")
+    message = Message("VE" + secrets.token_hex(16), request.path.split("/")[3], [recipient], text)
+    return Send(request.basic_auth()[0], [message])
+
+
+def _check(request: Request, delivered: Mapping[str, Delivery]) -> Answer:
+    form = {name: values[0] for name, values in request.form().items()}
+    service, to = request.path.split("/")[3], form.get("To", "")
+    for found in reversed(list(delivered.values())):
+        is_named = found.to == (_e164(to) or to) or found.id == form.get("VerificationSid")
+        if is_named and found.sender == service:
+            status = "approved" if form.get("Code") == _VERIFY_CODE else "pending"
+            message = Message(found.id, service, [found.to], found.text)
+            return Answer.json(200, _verification(message, status))
+    return _not_found(request)
+
+
+def _verification(message: Message, status: str) -> dict[str, object]:
+    return {
+        "sid": message.id,
+        "service_sid": message.sender,
+        "to": message.recipients[0],
+        "status": status,
+        "valid": status == "approved",
+        "date_updated": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+    }
+
+
+def _not_found(request: Request) -> Answer:
+    return _error(404, 20404, f"The requested resource {request.path} was not found")
 
 
 def _account(request: Request) -> str:

@@ -1,7 +1,7 @@
 from twilio.base.exceptions import TwilioRestException
-from twilio.rest import Client
 
 from tests.sdk.driver import Driver, Raises
+from tests.sdk.recipes import run_recipe
 
 
 class Twilio(Driver):
@@ -11,8 +11,8 @@ class Twilio(Driver):
     unauthorised = Raises(TwilioRestException, 401, "20003")
 
     def connect(self, base_url):
-        self.client = Client("ACtest", self.credential)
-        self.client.api.base_url = base_url
+        given = {"account_sid": "ACtest", "auth_token": self.credential}
+        self.client = run_recipe("twilio", base_url, **given)["client"]
         self.cleanup.callback(self.client.http_client.session.close)
 
     def send(self, to, text):

@@ -1,0 +1,110 @@
+"""Amazon SES, both APIs on one route: single, raw, templated and bulk mail."""
+
+from collections.abc import Sequence
+
+from . import aws, reading, replies, ses_v1, ses_v2
+from .base import (
+    Accepted,
+    NotSent,
+    Problem,
+    Rejected,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    TooLarge,
+    Unreadable,
+    Verdict,
+)
+from .ids import MAX_ITEMS, item_uuid
+
+# Statuses of bulk entries, without the case and underscores that differ between the APIs.
+_THROTTLE_WAITS = {"accountdailyquotaexceeded": aws.DAILY_QUOTA_WAIT, "accountthrottled": None}
+_TRY_AGAIN = {*_THROTTLE_WAITS, "transientfailure"}
+
+
+class Ses(aws.AwsAdapter):
+    channel = "email"
+    upstream = "https://email.{region}.amazonaws.com"
+    aws_service = "ses"
+    namespace = "http://ses.amazonaws.com/doc/2010-12-01/"
+
+    def read(self, request: Request) -> Send | None:
+        mail = ses_v2.read(request) if ses_v2.serves(request) else ses_v1.read(request)
+        if mail is None:
+            return None
+        send = mail.as_send(request)
+        if (_entry_count(request, send) or 0) > MAX_ITEMS:
+            raise Unreadable(f"the call has more than {MAX_ITEMS} entries")
+        return send
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if not 200 <= reply.status < 300:
+            return aws.failure(reply, now)
+        if results := ses_v2.results(reply) or ses_v1.results(reply):
+            return _bulk_verdict(results, reply, now)
+        in_json = reading.text_at(reading.reply_json(reply), "MessageId")
+        return replies.accepted(in_json or reading.reply_xml_text(reply, "MessageId"))
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        count = _entry_count(request, send)
+        ids = [item_uuid(send_id, index) for index in range(count or 1)]
+        if ses_v2.serves(request):
+            return ses_v2.stand_in(request, ids)
+        result = f"<MessageId>{ids[0]}</MessageId>"
+        if count is not None:
+            result = f"<Status>{''.join(map(ses_v1.success, ids))}</Status>"
+        return self.query_reply(reading.single(send.fields, "Action"), result, ids[0])
+
+    def error(self, request: Request, problem: Problem, now: float) -> Reply:
+        if ses_v2.serves(request):
+            return ses_v2.error(problem)
+        return super().error(request, problem, now)
+
+    def tagged(self, request: Request, send_id: str) -> Request:
+        try:
+            return (ses_v2.tagged if ses_v2.serves(request) else ses_v1.tagged)(request, send_id)
+        except (Unreadable, TooLarge):
+            return request
+
+    def subset(self, request: Request, items: Sequence[int]) -> Request | None:
+        try:
+            return (ses_v2.subset if ses_v2.serves(request) else ses_v1.subset)(request, items)
+        except IndexError:  # the reply had more entries than the call
+            return None
+
+    def with_stand_ins(
+        self, request: Request, reply: Reply, items: Sequence[int], send_id: str, now: float
+    ) -> Reply:
+        ids = {item: item_uuid(send_id, item) for item in items}
+        if ses_v2.serves(request):
+            return ses_v2.with_successes(reply, ids)
+        return ses_v1.with_successes(reply, ids)
+
+
+def _entry_count(request: Request, send: Send) -> int | None:
+    if ses_v2.serves(request):
+        return ses_v2.entry_count(request, send.fields)
+    return ses_v1.entry_count(send.fields)
+
+
+def _bulk_verdict(results: list[tuple[str, str]], reply: Reply, now: float) -> Verdict:
+    codes = [replies.error_code(status, reply) for status, _ in results]
+    # The status is optional in Amazon's model, so an id alone shows that the entry went.
+    kinds = [
+        status.replace("_", "").lower() or ("success" if message_id else "")
+        for status, message_id in results
+    ]
+    again = tuple(index for index, kind in enumerate(kinds) if kind in _TRY_AGAIN)
+    refused = (codes[i] for i, kind in enumerate(kinds) if kind not in {"success", *_TRY_AGAIN})
+    throttle = None
+    if kind := next((kind for kind in _THROTTLE_WAITS if kind in kinds), None):
+        wait = replies.retry_after(reply, now) or _THROTTLE_WAITS[kind]
+        throttle = Throttled("account", wait, codes[kinds.index(kind)])
+    if "success" in kinds:
+        ids = tuple(results[i][1] if kind == "success" else "" for i, kind in enumerate(kinds))
+        return Accepted(ids, again, throttle, next(refused, ""))
+    return throttle or (NotSent(codes[again[0]]) if again else Rejected(next(refused)))
+
+
+ADAPTER = Ses

@@ -1,0 +1,55 @@
+"""What a send is in either version of Amazon SES, once its own spelling has been read."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+from . import aws
+from .addresses import email_recipient, normalise_email
+from .base import Request, Send, Unreadable
+from .mime import Mime, read_mime
+
+ID_TAG = "sendgate_id"
+ADDRESS_LISTS = ("ToAddresses", "CcAddresses", "BccAddresses")
+
+
+@dataclass(frozen=True, slots=True)
+class Mail:
+    sender: str
+    addresses: list[str]
+    texts: list[str]
+    configuration_set: str
+    fields: dict[str, Any]
+    raw: Mime | None
+
+    def as_send(self, request: Request) -> Send:
+        """A raw message's headers fill in whatever the call leaves out."""
+        raw = self.raw or Mime([], "", "", {}, {})
+        addresses = self.addresses or raw.addresses
+        if not addresses:
+            raise Unreadable("the mail has no recipient")
+        in_headers = raw.headers.get("x-ses-configuration-set", [""])[0].strip()
+        tag = self.configuration_set or in_headers
+        account = aws.caller(request)
+        return Send(
+            account=account,
+            credential=account,
+            sender=normalise_email(self.sender) or raw.sender,
+            recipients=[email_recipient(address) for address in addresses],
+            fields=self.fields,
+            text="\n".join(filter(None, [*self.texts, raw.text])),
+            tags=(tag,) if tag else (),
+        )
+
+
+def read_raw(data: str) -> Mime:
+    try:
+        message = base64.b64decode(data.replace("\r", "").replace("\n", ""), validate=True)
+    except ValueError:
+        raise Unreadable("the raw message is not base64") from None
+    return read_mime(message)
+
+
+def has_header_tags(data: str) -> bool:
+    """SES drops the tags in a raw message's headers if the call has any."""
+    return bool(data) and "x-ses-message-tags" in read_raw(data).headers

@@ -1,0 +1,108 @@
+"""The query API of Amazon SES: a form in, XML out."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from urllib.parse import urlencode
+
+from multidict import CIMultiDict
+
+from . import aws, editing, reading, replies
+from .addresses import normalise_mailbox
+from .base import Reply, Request, Unreadable
+from .ses_mail import ADDRESS_LISTS, ID_TAG, Mail, has_header_tags, read_raw
+
+_BULK = "SendBulkTemplatedEmail"
+_SENDS = ("SendEmail", "SendRawEmail", "SendTemplatedEmail", _BULK)
+_ENTRIES = "Destinations.member"
+_RAW = "RawMessage.Data"
+_LISTED = rf"Destination\.({'|'.join(ADDRESS_LISTS)})\.member\.[0-9]+"
+_ADDRESS = re.compile(rf"{_LISTED}|Destinations\.member\.[0-9]+(\.{_LISTED})?")
+_TEXTS = (
+    "Message.Subject.Data",
+    "Message.Body.Text.Data",
+    "Message.Body.Html.Data",
+    "TemplateData",
+    "DefaultTemplateData",
+)
+_RESULT = re.compile(rb"<member>.*?</member>", re.DOTALL)
+
+
+def read(request: Request) -> Mail | None:
+    form = aws.query_call(request, reading.MAX_INFLATED_EMAIL)
+    if form is None:
+        return None
+    if reading.single(form, "Action") not in _SENDS:
+        raise Unreadable("the Action is not one that sendgate reads")
+    addresses = {
+        name: normalise_mailbox(reading.single(form, name))
+        for name in form
+        if _ADDRESS.fullmatch(name)
+    }
+    raw = read_raw(reading.single(form, _RAW)) if _RAW in form else None
+    digested = {_RAW: raw.fields} if raw else {}
+    return Mail(
+        sender=reading.single(form, "Source"),
+        addresses=list(addresses.values()),
+        texts=[reading.single(form, name) for name in _TEXTS],
+        configuration_set=reading.single(form, "ConfigurationSetName"),
+        fields=reading.with_context(form | addresses | digested, query=request.query),
+        raw=raw,
+    )
+
+
+def results(reply: Reply) -> list[tuple[str, str]]:
+    """The status and id of each entry of a bulk reply."""
+    entries = [Reply(200, CIMultiDict(), m) for m in _RESULT.findall(reading.reply_body(reply))]
+    return [
+        (reading.reply_xml_text(entry, "Status"), reading.reply_xml_text(entry, "MessageId"))
+        for entry in entries
+    ]
+
+
+def success(message_id: str) -> str:
+    return f"<member><Status>Success</Status><MessageId>{message_id}</MessageId></member>"
+
+
+def with_successes(reply: Reply, ids: Mapping[int, str]) -> Reply:
+    body = reading.reply_body(reply)
+    for index, entry in reversed(list(enumerate(_RESULT.finditer(body)))):
+        if index in ids:
+            body = body[: entry.start()] + success(ids[index]).encode() + body[entry.end() :]
+    return replies.reply_with(reply.status, "text/xml", body)
+
+
+def entry_count(fields: reading.Form) -> int | None:
+    """None unless the call is a bulk one."""
+    return len(aws.members(fields, _ENTRIES)) if reading.single(fields, "Action") == _BULK else None
+
+
+def subset(request: Request, items: Sequence[int]) -> Request:
+    form = aws.query_call(request, reading.MAX_INFLATED_EMAIL) or {}
+    entries = list(aws.members(form, _ENTRIES).values())
+    kept = {name: value for name, value in form.items() if not name.startswith(_ENTRIES)}
+    for number, item in enumerate(items, 1):
+        kept |= {aws.member_name(_ENTRIES, number, name): v for name, v in entries[item].items()}
+    form_type = "application/x-www-form-urlencoded; charset=utf-8"
+    post = editing.with_header(
+        replace(request, method="POST", target="/"), "Content-Type", form_type
+    )
+    return editing.with_body(post, urlencode(kept, doseq=True).encode())
+
+
+def tagged(request: Request, send_id: str) -> Request:
+    form = aws.query_call(request, reading.MAX_INFLATED_EMAIL)
+    if not form or request.method != "POST" or has_header_tags(reading.single(form, _RAW)):
+        return request
+    lists = ["Tags.member"]
+    if entry_count(form) is not None:
+        own = (f"{_ENTRIES}.{n}.ReplacementTags.member" for n in aws.members(form, _ENTRIES))
+        lists = ["DefaultTags.member", *(name for name in own if f"{name}.1.Name" in form)]
+    added = {}
+    for name in lists:
+        tags = aws.members(form, name)
+        if all(tag.get("Name") != ID_TAG for tag in tags.values()):
+            last = f"{name}.{max(tags, default=0) + 1}"
+            added |= {f"{last}.Name": ID_TAG, f"{last}.Value": send_id}
+    body = reading.inflated(request, reading.MAX_INFLATED_EMAIL)
+    return editing.with_body(request, b"&".join(filter(None, (body, urlencode(added).encode()))))

@@ -1,0 +1,67 @@
+"""Amazon SNS: Publish to a PhoneNumber. Topics and app endpoints pass through."""
+
+from . import aws, reading, replies
+from .addresses import normalise_sender, phone_recipient
+from .base import Reply, Request, Send, Unreadable, Verdict
+from .ids import item_uuid
+from .segments import count_segments
+
+_ATTRIBUTES = "MessageAttributes.entry"
+_SENDERS = ("AWS.MM.SMS.OriginationNumber", "AWS.SNS.SMS.SenderID")
+
+
+class Sns(aws.AwsAdapter):
+    channel = "sms"
+    upstream = "https://sns.{region}.amazonaws.com"
+    aws_service = "sns"
+    namespace = "http://sns.amazonaws.com/doc/2010-03-31/"
+
+    def read(self, request: Request) -> Send | None:
+        form = aws.query_call(request)
+        if form is None:
+            return None
+        to = reading.single(form, "PhoneNumber")
+        if not to and form.keys() & {"TopicArn", "TargetArn"}:
+            return None
+        if not to or reading.single(form, "Action") != "Publish":
+            raise Unreadable("the call is not a Publish to a PhoneNumber")
+        text = reading.single(form, "Message")
+        recipient = phone_recipient(to, count_segments(text), international=True)
+        form["PhoneNumber"] = recipient.address
+        attributes = _take_attributes(form)
+        values = {name: reading.single(entry, "Value.StringValue") for name, entry in attributes}
+        sms_type = values.get("AWS.SNS.SMS.SMSType")
+        account = aws.caller(request)
+        return Send(
+            account=account,
+            credential=account,
+            sender=normalise_sender(next(filter(None, map(values.get, _SENDERS)), "")),
+            recipients=[recipient],
+            fields=reading.with_context(
+                form, query=request.query, attributes=[entry for _, entry in attributes]
+            ),
+            text=text,
+            tags=(sms_type,) if sms_type else (),
+        )
+
+    def judge(self, request: Request, reply: Reply, now: float) -> Verdict:
+        if 200 <= reply.status < 300:
+            return replies.accepted(reading.reply_xml_text(reply, "MessageId"))
+        return aws.failure(reply, now)
+
+    def stand_in(self, request: Request, send: Send, send_id: str, now: float) -> Reply:
+        message_id = item_uuid(send_id)
+        return self.query_reply("Publish", f"<MessageId>{message_id}</MessageId>", message_id)
+
+
+def _take_attributes(form: reading.Form) -> list[tuple[str, reading.Form]]:
+    """Moves them out of the form, sorted by name: their numbers follow the caller's order."""
+    entries = aws.members(form, _ATTRIBUTES)
+    for number, entry in entries.items():
+        for field in entry:
+            del form[aws.member_name(_ATTRIBUTES, number, field)]
+    named = [(reading.single(entry, "Name"), entry) for entry in entries.values()]
+    return sorted(named, key=lambda pair: pair[0])
+
+
+ADAPTER = Sns

@@ -1,0 +1,58 @@
+"""Twilio Verify: POST /v2/Services/{sid}/Verifications."""
+
+import re
+from base64 import b64decode
+
+from . import reading
+from .addresses import email_recipient, phone_recipient
+from .base import Request, Send, Throttled, Unreadable
+
+ORIGIN = "https://verify.twilio.com"
+
+_START = re.compile(r"/v2/Services/(?P<service>[^/]+)/Verifications(\.json)?", re.IGNORECASE)
+_DEDUPE_WINDOW = 5.0  # after that, "send it again" is a real request
+# Too many sends for one verification; too many at once for one number.
+_RECIPIENT_THROTTLES = ("60203", "60212")
+
+
+def serves(request: Request) -> bool:
+    return reading.plain_path(request).lower().startswith("/v2/")
+
+
+def read(request: Request) -> Send | None:
+    endpoint = _START.fullmatch(reading.plain_path(request))
+    if not endpoint or request.method != "POST":
+        return None
+    form, query = reading.read_form(request), reading.read_query(request)
+    given = query | form
+    to, channel = reading.single(given, "To"), reading.single(given, "Channel")
+    if not to:
+        raise Unreadable("To is missing")
+    recipient = email_recipient(to) if "@" in to else phone_recipient(to)
+    if "To" in form:
+        form["To"] = recipient.address
+    return Send(
+        account=basic_user(request),
+        credential=request.headers.get("Authorization", ""),
+        sender=endpoint["service"],
+        recipients=[recipient],
+        fields=reading.with_context(form, query=query, service=endpoint["service"]),
+        text=reading.single(given, "CustomMessage"),
+        tags=("verify", channel) if channel else ("verify",),
+        allows_stand_in=False,  # the check that follows needs a real verification
+        dedupe_window=_DEDUPE_WINDOW,
+    )
+
+
+def throttle(code: str, wait: float | None) -> Throttled:
+    """Verify also gives the general code when one number has had too much."""
+    return Throttled("recipient", wait, code, may_be_wider=code not in _RECIPIENT_THROTTLES)
+
+
+def basic_user(request: Request) -> str:
+    """The account or API key in the Authorization header."""
+    pair = request.headers.get("Authorization", "").strip().partition(" ")[2]
+    try:
+        return b64decode(pair).partition(b":")[0].decode()
+    except ValueError:
+        return ""
