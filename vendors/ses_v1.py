@@ -98,7 +98,7 @@ def tagged(request: Request, send_id: str) -> Request:
     if entry_count(form) is not None:
         own = (f"{_ENTRIES}.{n}.ReplacementTags.member" for n in aws.members(form, _ENTRIES))
         lists = ["DefaultTags.member", *(name for name in own if f"{name}.1.Name" in form)]
-    added = {}
+    added: dict[str, str] = {}
     for name in lists:
         tags = aws.members(form, name)
         if all(tag.get("Name") != ID_TAG for tag in tags.values()):

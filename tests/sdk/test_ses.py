@@ -1,6 +1,7 @@
 from asyncio import to_thread
 from email.message import EmailMessage
 from email.utils import make_msgid
+from hashlib import sha256
 
 import pytest
 
@@ -80,3 +81,16 @@ async def test_only_throttled_entries_go_again(app, driver, world, box, version)
     await world.skip(600)
     await world.delivered(3)
     assert [call.recipients for call in box.calls] == [PEOPLE, [PEOPLE[1]]]
+
+
+async def test_a_25_mb_attachment_arrives_whole(app, driver, world, box):
+    await app.start('[limits.pace]\nrate = "6/h"\nunit = "requests"')
+    sent = []
+    driver.client.meta.events.register(
+        "before-send", lambda request, **_: sent.append(request.body)
+    )
+    await app.send("first")
+    await to_thread(send_raw, driver, 2, bytes(25_000_000))
+    await world.skip(600)
+    await world.delivered(3)
+    assert sha256(box.calls[1].body).digest() == sha256(sent[1]).digest()
