@@ -205,6 +205,10 @@ class Adapter(ABC):
         """The request with `waited` taken off its relative time to live, if it has one."""
         return request
 
+    def for_repeat(self, request: Request, reply: Reply) -> Reply:
+        """The first send's reply, fitted to the request that repeats it."""
+        return reply
+
     def authorised(self, request: Request, account: str, token: str) -> Request:
         """The request under the route's own credential, with none of the caller's left in it.
 

@@ -101,6 +101,8 @@ class Exchange:
     def _word(self, answer: Answer) -> tuple[Reply, str]:
         repeat = answer.send_id != self._id
         committed = answer.status == "committed"
+        if repeat and answer.reply:
+            answer.reply = self._route.adapter.for_repeat(self._request, answer.reply)
         if committed and answer.reply:
             return answer.reply, "duplicate" if repeat else "sent"
         if answer.kind == "stand_in" or (committed and self._submission.takes_stand_in):
