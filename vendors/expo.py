@@ -32,7 +32,6 @@ from .ids import MAX_ITEMS, item_uuid
 from .reading import dig, list_at, text_at
 
 _ENDPOINT = re.compile(r"/--/api/v2/push/(send|getReceipts)", re.IGNORECASE)
-_OLD_SPELLING = re.compile(r"^ExponentPushToken\[")
 _DEAD, _TOO_FAST = "DeviceNotRegistered", "MessageRateExceeded"
 _CODES = {401: "UNAUTHORIZED", 413: "PAYLOAD_TOO_LARGE", 429: "TOO_MANY_REQUESTS"}
 
@@ -59,7 +58,7 @@ class Expo(Adapter):
             account=token,
             credential=token,
             sender="",
-            recipients=[device_recipient(_OLD_SPELLING.sub("ExpoPushToken[", d)) for d in devices],
+            recipients=[device_recipient(device) for device in devices],
             fields=reading.with_context({"body": body}, query=reading.read_query(request)),
             text="\n".join(dict.fromkeys(filter(None, texts))),
             tags=tuple(dict.fromkeys(filter(None, labels))),

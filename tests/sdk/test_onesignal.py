@@ -1,0 +1,73 @@
+import asyncio
+
+import orjson
+import pytest
+from onesignal.exceptions import ApiException
+from onesignal.helpers import create_notification_with_retry
+
+from sidecar.sandbox import Fault
+from sidecar.vendors.ids import parse_stand_in
+from tests.sdk.recipes import run_recipe
+from tests.sdk.test_contract import PACE, WAIT
+
+
+@pytest.fixture
+def driver_name():
+    return "onesignal"
+
+
+async def test_a_task_that_runs_again_is_a_duplicate_despite_a_new_key(app, driver, box):
+    await app.start(dedupe_window="10m")
+    first, second = (driver.notification("hi", "device-1") for _ in range(2))
+    for each in (first, second):
+        await asyncio.to_thread(create_notification_with_retry, driver.client, each)
+    [call] = box.calls
+    assert orjson.loads(call.body)["idempotency_key"] == first.idempotency_key
+    assert first.idempotency_key != second.idempotency_key
+
+
+async def test_a_send_whose_reply_was_lost_is_delivered_once(app, world, box):
+    await app.start(hold="0s")
+    box.fail(Fault("reset", deliver=True))
+    await app.send("once")
+    await world.skip(WAIT)
+    [event] = await world.events(1)
+    assert (event["status"], len(box.calls), world.texts) == ("committed", 2, ["once"])
+
+
+async def test_an_audience_is_charged_for_each_recipient(app, driver, box):
+    await app.start('[limits.cap]\nquota = "2/h"')
+    both = driver.notification("hi", *driver.recipients)
+    await asyncio.to_thread(driver.client.create_notification, both)
+    await app.fails(driver.overloaded, "third", "cap")
+    assert len(box.delivered) == 2
+
+
+@pytest.mark.parametrize("route", [{}, {"credentials": {"token": "the-routes"}}])
+async def test_a_stand_in_can_be_viewed_and_cancelled(app, driver, world, box, route):
+    def call(action, notification_id):
+        method = getattr(driver.client, f"{action}_notification")
+        return asyncio.to_thread(method, driver.app_id, notification_id)
+
+    await app.start(PACE, **route)
+    _, dropped, kept = [await app.send(text) for text in ("first", "dropped", "kept")]
+    assert (await call("get", kept)).remaining == 1
+    assert (await call("cancel", dropped)).success
+    assert (await call("get", dropped)).canceled
+    await world.skip(2 * WAIT)
+    await world.ended(parse_stand_in(kept)[0])
+    assert world.texts == ["first", "kept"]
+    assert (await call("get", kept)).id == box.delivered[1].id
+    with pytest.raises(ApiException, match="already been sent"):
+        await call("cancel", kept)
+    assert {each.credential for each in box.calls} == {"the-routes" if route else "test-secret"}
+
+
+async def test_the_key_recipe_tells_repeats_from_equal_sends(app, driver, box):
+    await app.start()
+    given = driver.variables | {"app_id": driver.app_id, "to": "device-1", "text": "hi"}
+    for key in "aab":
+        await asyncio.to_thread(
+            run_recipe, "onesignal", app.gate.url, "python-key.txt", key=key, **given
+        )
+    assert len(box.delivered) == 2
