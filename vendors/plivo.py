@@ -68,7 +68,8 @@ class Plivo(Adapter):
             return replies.failure(reply, str(reply.status), now)
         answer = reading.reply_json(reply)
         ids = [each for each in reading.list_at(answer, "message_uuid") if isinstance(each, str)]
-        invalid = {_number(str(each)) for each in reading.list_at(answer, "invalid_number")}
+        refused = reading.list_at(answer, "invalid_number")
+        invalid = {_number(str(each)).lstrip("+") for each in refused}
         if not invalid:
             return Accepted(tuple(ids))
         return Accepted(_aligned(request, ids, invalid), code="invalid_number")
@@ -138,7 +139,7 @@ def _aligned(request: Request, ids: list[str], invalid: set[str]) -> tuple[str, 
         numbers = _numbers(reading.read_object(request))
     except (Unreadable, TooLarge):
         return tuple(ids)
-    valid = [number for number in numbers if number not in invalid]
+    valid = [number for number in numbers if number.lstrip("+") not in invalid]
     if len(valid) != len(ids):
         return tuple(ids)
     by_number = dict(zip(valid, ids, strict=True))
