@@ -7,16 +7,15 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from sidecar.recipes import recipe_names
+from tests.sdk.drivers.apns import trusted_key
 from tests.sdk.recipes import recipe
 
 PROJECT = Path(__file__).parents[1] / "node"
 NO_KEY = {"fcm", "plivo"}
 OWN_PORT = {"apns", "fcm"}
-GAP = 120
+GAP = 60
 PACE = f'[limits.slow_pace]\nrate = "{3600 // GAP}/h"\nunit = "requests"\n'
 TEXT = "héllo & 100% + 😀"
 
@@ -51,15 +50,17 @@ SES_V1 = """import("@aws-sdk/client-ses").then(async (v1) => {
         Message: {Subject: {Data: subject}, Body: {Text: {Data: text}}},
     }))).MessageId;
 })"""
+TWILIO_VERIFY = """(await client.verify.v2.services("VA" + "0".repeat(32))
+    .verifications.create({to, channel: "sms"})).sid"""
+VONAGE_MESSAGES = """(await vonage.messages.send({
+    channel: "sms", messageType: "text", to: to.slice(1), from: from.slice(1), text: "hi",
+})).messageUUID"""
 
 
 def variables(driver):
     """What an application has at hand when it runs a recipe."""
     to = driver.recipients[0]
     secrets = "accessToken apiKey apiSecret authToken restApiKey serverToken"
-    signing_key = ec.generate_private_key(ec.SECP256R1()).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
     return dict.fromkeys(secrets.split(), driver.credential) | {
         "to": to,
         "from": "shop@example.com" if "@" in to else "+12025550100",
@@ -68,10 +69,10 @@ def variables(driver):
         "appId": "11111111-2222-4333-8444-555555555555",
         "authId": "MA" + "0" * 18,
         "domain": "example.com",
-        "keyId": "KEY0000001",
+        "keyId": "NODEKEY000",
         "projectId": "test",
         "region": "us-east-1",
-        "signingKey": signing_key.decode(),
+        "signingKey": trusted_key("NODEKEY000"),
         "teamId": "TEAM000001",
         "topic": "com.example.app",
     }
@@ -99,38 +100,47 @@ async def node(program, allowed_url, folder):
     return process.returncode, output.decode(), errors.decode()
 
 
-@pytest.mark.parametrize(
-    ("driver_name", "send"),
-    [pytest.param(name, SENDS.get(name), id=name) for name in recipe_names()]
-    + [pytest.param("ses", SES_V1, id="ses_v1")],
-)
-async def test_sends_go_directly_queued_and_once_for_a_key(app, driver, world, box, send, tmp_path):
-    vendor = driver.vendor
-    own_port = vendor in OWN_PORT
-    # With no dedupe by content, only the key can make two sends one.
-    await app.start(PACE, dedupe_window="0s", **({"listen": "127.0.0.1:0"} if own_port else {}))
+async def after_recipe(app, lines):
+    """Starts a sidecar, runs the recipe and then `lines`, and gives their `result`."""
+    vendor, values = app.driver.vendor, variables(app.driver)
+    own_port = {"listen": "127.0.0.1:0"} if vendor in OWN_PORT else {}
+    # With no dedupe by content, only a key can make two sends one.
+    await app.start(PACE, dedupe_window="0s", **own_port)
     url = app.gate.running.route_urls[vendor] if own_port else app.gate.url
-    keyed = vendor not in NO_KEY
-    values = variables(driver)
     program = f"""
         const {{ {", ".join(values)} }} = {json.dumps(values)};
         const credential = {{
             getAccessToken: async () => ({{access_token: accessToken, expires_in: 3600}}),
         }};
         {recipe(vendor, "node.txt", url)}
-        const send = async (text) => {send};
         async function sendWithKey(text, key) {{
-            {recipe(vendor, "node-key.txt", url) if keyed else ""}
+            {"" if vendor in NO_KEY else recipe(vendor, "node-key.txt", url)}
         }}
-        const ids = [await send({json.dumps(TEXT)}), await send("queued")];
+        {lines}
+        process.stdout.write(JSON.stringify(result), () => process.exit(0));
+    """
+    status, output, errors = await node(program, url, app.driver.folder)
+    assert status == 0, errors
+    return json.loads(output)
+
+
+@pytest.mark.parametrize(
+    ("driver_name", "send"),
+    [pytest.param(name, SENDS.get(name), id=name) for name in recipe_names()]
+    + [pytest.param("ses", SES_V1, id="ses_v1")],
+)
+async def test_sends_go_directly_queued_and_once_for_a_key(app, driver, world, box, send):
+    keyed = driver.vendor not in NO_KEY
+    direct_id, stand_in_id = await after_recipe(
+        app,
+        f"""
+        const send = async (text) => {send};
+        const result = [await send({json.dumps(TEXT)}), await send("queued")];
         await sendWithKey("keyed", "order-1");
         await sendWithKey("keyed", "order-1");
         await send("the key did not stick");
-        process.stdout.write(JSON.stringify(ids), () => process.exit(0));
-    """
-    status, output, errors = await node(program, url, tmp_path)
-    assert status == 0, errors
-    direct_id, stand_in_id = json.loads(output)
+        """,
+    )
     [first] = box.delivered
     assert (first.id, first.to, first.text) == (direct_id, driver.recipients[0], TEXT)
 
@@ -141,6 +151,16 @@ async def test_sends_go_directly_queued_and_once_for_a_key(app, driver, world, b
     assert world.texts == expected
     assert stand_in_id
     assert stand_in_id not in [delivery.id for delivery in box.delivered]
+
+
+@pytest.mark.parametrize(
+    ("driver_name", "send"),
+    [("twilio", TWILIO_VERIFY), ("vonage", VONAGE_MESSAGES)],
+    ids=["twilio_verify", "vonage_messages"],
+)
+async def test_a_recipe_covers_the_vendors_other_api(app, box, send):
+    given = await after_recipe(app, f"const result = {send};")
+    assert [delivery.id for delivery in box.delivered] == [given]
 
 
 @pytest.mark.parametrize(
