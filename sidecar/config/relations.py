@@ -4,6 +4,7 @@ They read the file as written, so that they are reported along with mistakes in 
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from sidecar.vendors import adapter_class
@@ -46,7 +47,9 @@ def _routes(document: Written, environ: Mapping[str, str]) -> Iterator[Problem]:
     routes, with_credentials = named_tables(document, "routes"), []
     for name, table in routes.items():
         yield from _generic(name, table)
-        adapter = adapter_class(str(table.get("vendor")).strip().lower())
+        adapter = None
+        with suppress(ValueError):  # a broken plug-in is reported for its own key
+            adapter = adapter_class(str(table.get("vendor")).strip().lower())
         if adapter:
             yield from credential_problems(name, table, adapter, environ)
         if "credentials" in table or (adapter and adapter.aws_service):

@@ -84,5 +84,5 @@ async def test_an_adapter_from_another_package(world, box, tmp_path):
 
     broken = world.config('[routes.acme]\nvendor = "broken"')
     status, _, errors = await world.cli("check", "--config", broken, environ=environ)
-    assert status == 2
+    assert status == 2, errors
     assert "acme_sendgate:Missing cannot be loaded" in errors
