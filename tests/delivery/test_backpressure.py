@@ -5,7 +5,7 @@ import pytest
 
 from sidecar.sandbox import Fault
 from tests.harness.clients import phone
-from tests.proxy.test_queue import HOUR, PATIENT, advance, assert_retry_after
+from tests.proxy.test_queue import HOUR, OWN_FCM_TOKEN, PATIENT, advance, assert_retry_after
 
 UNHELD = PATIENT + 'hold = "0s"\n'
 
@@ -60,7 +60,7 @@ async def test_a_short_throttle_is_hidden_from_a_held_caller(world, box):
 
 
 async def test_an_fcm_throttle_for_one_device_slows_no_other(world, box):
-    gate = await world.sidecar(UNHELD)
+    gate = await world.sidecar(UNHELD + OWN_FCM_TOKEN)
     box.fail(Fault("throttle", scope="recipient", retry_after=HOUR))
     assert [(await gate.push(text, to="noisy")).result for text in "ab"] == ["queued"] * 2
     replies = await asyncio.gather(*(gate.push(to=f"device-{n}") for n in range(50)))

@@ -8,6 +8,8 @@ from tests.harness.clients import phone
 from tests.harness.world import PREFIX, eventually
 
 HOUR = 3600
+# A caller's own FCM token would not last through a long wait.
+OWN_FCM_TOKEN = '\n[routes.fcm.credentials]\ntoken = "test-token"\n'
 HOURLY = '[limits.pace]\nrate = "1/h"\nper = ["sender"]\n'
 PATIENT = '[classes.default]\nttl = "1000d"\n'
 
@@ -164,7 +166,7 @@ async def test_a_recipients_limit_holds_up_nobody_else_and_keeps_their_order(wor
 
 
 async def test_time_in_the_queue_comes_off_the_vendors_ttl(world, box):
-    gate = await world.sidecar(HOURLY + PATIENT)
+    gate = await world.sidecar(HOURLY + PATIENT + OWN_FCM_TOKEN)
     for _ in range(2):
         await gate.sms(ValidityPeriod="9000")
         await gate.push(android={"ttl": "9000s"})
