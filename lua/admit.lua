@@ -8,17 +8,19 @@
             'duplicate'  with an answer about the send that holds the claim
             'conflict'   id: the send that used this caller's key for another payload
             'refused'    limit, cause, wait; nothing stored, claimed or charged
-          and `over`, the observed limits that it exceeded
+          and `over`, the observed limits that it exceeded.
+          With no entries it is a probe, and gives backed_up.
   Replay  an entry's id is its token: a stored send is reported, not stored again
 ]]
 --! include admission
 --! include callers
 --! include entries
 --! include flights
+--! include outbox
 --! include tokens
 --! include turns
 
-local guarded = {}
+local guarded, backed_up = {}, outbox.is_backed_up()
 
 local function post_guards(priority)
   for _, waiting in ipairs(queue.all()) do
@@ -68,6 +70,7 @@ local function repeat_of(twin, entry)
       sends.save(twin)
     end
   end
+  if plan.skipped_events and not backed_up then events.emit(events.of_repeat(entry, twin)) end
   return with_result(callers.answer(twin, entry.stand_in), 'duplicate')
 end
 
@@ -106,6 +109,8 @@ local function admit(entry, seq)
   end
   if twin then return repeat_of(twin, entry) end
 
+  if backed_up then return { result = 'refused', limit = 'max_backlog', cause = 'events', wait = 5000 } end
+
   local send = entries.prepare(entry, seq)
   local counted, over, refusal = admission.check(send)
   local buckets = limits.buckets(send, 'queue')
@@ -137,6 +142,8 @@ end
 
 -- A parked send whose time has come is ahead of any newcomer.
 if #queue.all() > 0 then queue.unpark_due(16) end
+
+if #args.entries == 0 then return call.respond({ backed_up = backed_up }) end
 
 local results, seq = {}, entries.number(#args.entries)
 for i, entry in ipairs(args.entries) do results[i] = admit(entry, seq + i) end

@@ -5,9 +5,12 @@
   Moves   sending -> dead_lettered (outcome_unknown), or queued, where the lease has lapsed
           queued -> dead_lettered (expired), or returned, past the deadline
   Returns more: whether work is left; queues: {route, class, depth}; dead_letters: how many
+          are kept; dropped: how many of them this call dropped
   Replay  harmless
 ]]
+--! include dead_letters
 --! include flights
+--! include outbox
 
 local BATCH = 64
 local more = false
@@ -44,12 +47,14 @@ for _, waiting in ipairs(queue.all()) do
   end
 end
 
-redis.call('XTRIM', events.KEY, 'MINID', '~', string.format('%.0f', now - plan.retention))
+local dropped = dead_letters.drop_old(BATCH)
+outbox.trim()
 
 local queues = {}
 for i, waiting in ipairs(queue.all()) do
   queues[i] = { route = waiting.route, class = waiting.class, depth = tally.of(waiting.name)[1] }
 end
 return call.respond({
-  more = more, queues = queues, dead_letters = redis.call('ZCARD', outcomes.DEAD),
+  more = more or dropped == BATCH, queues = queues,
+  dead_letters = redis.call('ZCARD', outcomes.DEAD), dropped = dropped,
 })

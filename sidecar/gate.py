@@ -14,6 +14,7 @@ from sidecar.delivery.ledger import Ledger
 from sidecar.delivery.outbound import Outbound
 from sidecar.delivery.upkeep import Upkeep
 from sidecar.metrics import Metrics
+from sidecar.policy.solo import Solo
 from sidecar.store.partition import Partition
 from sidecar.store.scripts import Scripts
 from sidecar.store.store import Store, open_store
@@ -32,22 +33,23 @@ class Gate:
         self.outbound = outbound
         self.ledger = Ledger()
         self.courier = Courier(outbound, self.ledger, metrics)
+        self.solo = Solo()
+        self.stopping = False
         self._dispatchers: list[Dispatcher] = []
-        self._upkeeps: list[Upkeep] = []
         self._dispatching = Tasks()
         self._loops = Tasks()
         metrics.in_flight.set_function(lambda: sum(map(len, self.ledger.leases.values())))
 
-    @property
-    def trouble(self) -> str | None:
-        """Why sends cannot be taken, if they cannot."""
-        return next((upkeep.trouble for upkeep in self._upkeeps if upkeep.trouble), None)
+    async def why_not_ready(self) -> str | None:
+        if self.stopping:
+            return "The sidecar is stopping"
+        probes = [partition.why_not_ready() for partition in self.store.partitions.values()]
+        return next(filter(None, await asyncio.gather(*probes)), None)
 
     async def start(self, partition: Partition) -> None:
         dispatcher = Dispatcher(partition, self.courier, lambda: self.settings, self.metrics)
         upkeep = Upkeep(partition, self.ledger, self.metrics, partial(dispatcher.wake, 0))
         self._dispatchers.append(dispatcher)
-        self._upkeeps.append(upkeep)
         if self.settings.server.dispatch:
             partition.signals.on_work = dispatcher.wake
             self._dispatching.start(dispatcher.run())

@@ -30,6 +30,13 @@ class Metrics:
         self.vendor_calls = counter("vendor_calls", "Attempts, by verdict.", "route", "verdict")
         self.outcomes = counter("outcomes", "Terminal outcomes.", "route", "status", "reason")
         self.redis_errors = counter("redis_errors", "Failed Redis calls.", "partition")
+        self.failed_open = counter(
+            "failed_open", "Sends forwarded without Redis.", "route", "class"
+        )
+        self.dropped = counter("dead_letters_dropped", "Dead letters past retention.", "partition")
+        self.sink_posts = counter("sink_deliveries", "Events given to a sink.", "sink", "result")
+        self.sink_backlog = gauge("sink_backlog", "Events that a sink lacks.", "partition", "sink")
+        self.sink_lag = gauge("sink_lag_seconds", "Age of the oldest of them.", "partition", "sink")
         self.vendor_time = seconds(
             "vendor_call", "Time for one attempt.", [0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30], "route"
         )

@@ -23,6 +23,15 @@ function events.of(send)
   }
 end
 
+function events.of_repeat(entry, twin)
+  return {
+    id = entry.id .. ':1:skipped', send_id = entry.id, generation = 1, status = 'skipped',
+    reason = 'duplicate', duplicate_of = twin.id, attempts = 0,
+    route = entry.route, class = entry.class, tenant = entry.tenant_name,
+    created_at = floor(now), time = floor(now),
+  }
+end
+
 function events.emit(event)
   redis.call('XADD', events.KEY, '*', 'event', cjson.encode(event))
   local kind = table.concat({ event.route or '', event.status, event.reason or '' }, ':')

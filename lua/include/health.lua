@@ -49,7 +49,9 @@ do
       add_hold(buckets, key, breaker_name, probing and kinds.OPEN_ENDED or scope.open_until, level)
     end
     if scope.rate then
-      local limit = { name = 'vendor-throttle', interval = 1000 / scope.rate, burst = 1, unit = 2 }
+      local limit = {
+        name = 'vendor-throttle', interval = 1000 / scope.rate, burst = 1, unit = 2, learned = true,
+      }
       buckets[#buckets + 1] = {
         kind = kinds.rate, key = 'b:' .. key, limit = limit, cost = sends.costs(send)[2], level = level,
       }

@@ -33,6 +33,8 @@ do
   function kinds.rate.charge(bucket, at)
     local leak = leaking(bucket)
     leak.interval = bucket.limit.interval
+    -- A learned rate is right at the vendor's limit, where catching up would be throttled.
+    if bucket.limit.learned and leak.interval > kinds.SLACK then at = now end
     leak.due = max(leak.due or 0, at) + bucket.cost * leak.interval
     state.keep(bucket.key, leak.due + 1000)
   end

@@ -1,46 +1,28 @@
-"""The routes of the admin port."""
+"""The admin port."""
 
-import orjson
+import importlib
+import pkgutil
+
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from aiohttp.typedefs import Handler
 
-from sidecar.admin.views import send_view
+from sidecar.admin import routes
+from sidecar.admin.replies import GATE, json_response
+from sidecar.errors import BadInput, Failure
 from sidecar.gate import Gate
-from sidecar.store.errors import StoreDown
 
 
-def _json(value: object, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
+@web.middleware
+async def _failures_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Failure as failure:
+        return json_response({"error": str(failure)}, 400 if isinstance(failure, BadInput) else 503)
 
 
 def admin_app(gate: Gate) -> web.Application:
-    routes = web.RouteTableDef()
-
-    @routes.get("/healthz")
-    async def healthz(_: web.Request) -> web.Response:
-        return _json({"status": "ok"})
-
-    @routes.get("/readyz")
-    async def readyz(_: web.Request) -> web.Response:
-        if trouble := gate.trouble:
-            return _json({"status": "not_ready", "reason": trouble}, 503)
-        return _json({"status": "ready"})
-
-    @routes.get("/metrics")
-    async def metrics(_: web.Request) -> web.Response:
-        body = generate_latest(gate.metrics.registry)
-        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
-
-    @routes.get("/v1/sends/{id:.+}")
-    async def show(request: web.Request) -> web.Response:
-        try:
-            found = await gate.store.find(request.match_info["id"])
-        except StoreDown as error:
-            return _json({"error": str(error)}, 503)
-        if not found:
-            return _json({"error": "No such send, or it ended longer ago than the retention."}, 404)
-        return _json(send_view(found[1]))
-
-    app = web.Application()
-    app.add_routes(routes)
+    app = web.Application(middlewares=[_failures_as_json])
+    app[GATE] = gate
+    for module in pkgutil.iter_modules(routes.__path__):
+        app.add_routes(importlib.import_module(f"{routes.__name__}.{module.name}").routes)
     return app

@@ -14,6 +14,7 @@ from .credentials import build_credentials
 from .schema import ClassTable, ConfigFile, LimitTable, RouteTable, Table
 from .settings import (
     DEFAULT_CLASS,
+    Events,
     Handling,
     Limit,
     Match,
@@ -38,12 +39,14 @@ def build_settings(path: Path, file: ConfigFile, environ: Mapping[str, str]) -> 
         key: folder / os.path.expanduser(getattr(file.server, key))
         for key in ("data_dir", "tls_cert", "tls_key")
     }
+    directory = file.events.directory
     return _fill(
         Settings,
         file,
         path=path,
         server=_fill(Server, file.server, **paths),
         redis=_fill(Redis, file.redis),
+        events=_fill(Events, file.events, directory=directory and _beside(path, directory)),
         routes={
             name: _route(name, table, classes, folder, environ)
             for name, table in file.routes.items()
@@ -58,6 +61,10 @@ def build_settings(path: Path, file: ConfigFile, environ: Mapping[str, str]) -> 
             limit for name, table in file.limits.items() for limit in _limits(name, table, file)
         ],
     )
+
+
+def _beside(config: Path, written: str) -> Path:
+    return config.absolute().parent / os.path.expanduser(written)
 
 
 def _fill(target: type[T], table: Table, /, **given: object) -> T:

@@ -33,6 +33,12 @@ class ServerTable(Table):
     data_dir: v.Text = key("The private Redis's folder, relative to the config file.", ".sendgate")
     dispatch: v.Flag = key("Whether this sidecar also sends from the queue.", True)
     retention: v.PositiveDuration = key("How long a finished send can be looked up.", "1h")
+    dead_letter_retention: v.PositiveDuration = key("How long a dead letter is kept.", "14d")
+    max_dead_letters: v.PositiveCount = key("The most that a partition keeps.", 1_000_000)
+    shutdown_grace: v.Duration = key("How long sends are still taken after SIGTERM.", "0s")
+    max_connections: v.PositiveCount = key("The most open connections from callers.", 4096)
+    max_buffered: v.Size = key("The most request bytes held in memory at once.", "256MiB")
+    client_timeout: v.PositiveDuration = key("How long a caller may take to send a request.", "30s")
     log_level: v.Choice[Literal["debug", "info", "warning", "error"]] = key(
         "The least severe level that is logged.", "info"
     )
@@ -40,10 +46,22 @@ class ServerTable(Table):
 
 class RedisTable(Table):
     url: v.RedisUrl | None = key("A Redis that sidecars share. Unset, a private one is started.")
+    nodes: v.Many[v.HostPort] = key("More Sentinels or Cluster nodes to ask first.", [])
+    sentinel_master: v.Text | None = key("The master's name, where url is a Sentinel.")
+    sentinel_username: v.Text | None = key("The Sentinels' user, where it is not the one in url.")
+    sentinel_password: v.Text | None = key("The Sentinels' password, likewise.")
     durability: v.Choice[Literal["second", "fsync", "replica"]] = key(
         "How safely a send must be stored before it counts as accepted.", "second"
     )
     timeout: v.PositiveDuration = key("How long a Redis call may take.", "900ms")
+
+
+class EventsTable(Table):
+    webhook_url: v.WebhookUrl | None = key("Where each event is posted.")
+    webhook_secret: v.Text | None = key("The secret that signs those posts.")
+    directory: v.Text | None = key("A folder that gets one JSON file for each event.")
+    skipped: v.Flag = key("Whether each repeat makes an event too.", False)
+    max_backlog: v.PositiveCount = key("The most events that a sink may be behind.", 1_000_000)
 
 
 class HandlingTable(Table):
@@ -157,6 +175,7 @@ class LimitTable(Table):
 class ConfigFile(Table):
     server: ServerTable = key("This sidecar.", {})
     redis: RedisTable = key("Where shared state is kept.", {})
+    events: EventsTable = key("Where outcomes are reported.", {})
     routes: dict[v.Name, RouteTable] = key("One table for each base URL.", {})
     classes: dict[v.Name, ClassTable] = key("One table for each kind of message.", {})
     limits: dict[v.Name, LimitTable] = key("One table for each limit.", {})

@@ -40,14 +40,33 @@ class Server:
     data_dir: Path
     dispatch: bool
     retention: float  # how long a finished send can be looked up
+    dead_letter_retention: float
+    max_dead_letters: int
+    shutdown_grace: float
+    max_connections: int
+    max_buffered: int
+    client_timeout: float
     log_level: Literal["debug", "info", "warning", "error"]
 
 
 @dataclass(frozen=True, slots=True)
 class Redis:
-    url: str | None  # None: the private server
+    url: str | None = field(repr=False)  # None: the private server
+    nodes: tuple[Address, ...]
+    sentinel_master: str | None
+    sentinel_username: str | None
+    sentinel_password: str | None = field(repr=False)
     durability: Literal["second", "fsync", "replica"]
     timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class Events:
+    webhook_url: str | None = field(repr=False)
+    webhook_secret: str | None = field(repr=False)
+    directory: Path | None
+    skipped: bool
+    max_backlog: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +172,7 @@ class Settings:
     path: Path
     server: Server
     redis: Redis
+    events: Events
     routes: Mapping[str, Route]
     classes: Mapping[str, SendClass]  # in file order, DEFAULT_CLASS included
     limits: tuple[Limit, ...]

@@ -1,6 +1,7 @@
 """The one place that calls a vendor with a send, and settles the result."""
 
 import asyncio
+import math
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -67,13 +68,16 @@ class Courier:
             outgoing = route.adapter.aged(stored, grant.waited)
         if grant.token:
             outgoing = with_header(outgoing, "Authorization", grant.token)
-        settlement.verdict, settlement.reply = await self._call(route, outgoing, grant)
+        last_moment = grant.asked_at + min(grant.left, _FRESH_AT_FIRST_BYTE)
+        settlement.verdict, settlement.reply = await self.call(
+            route, outgoing, grant.send_id, last_moment
+        )
         add_remainders(settlement, route, grant, stored, partition.session.hasher)
 
-    async def _call(
-        self, route: Route, request: Request, grant: Grant
+    async def call(
+        self, route: Route, request: Request, send_id: str, last_moment: float = math.inf
     ) -> tuple[Verdict, Reply | None]:
-        last_moment = grant.asked_at + min(grant.left, _FRESH_AT_FIRST_BYTE)
+        """Raises CalledOff if the first byte cannot go by `last_moment`, a monotonic time."""
         started = time.monotonic()
         reply: Reply | None = None
         verdict: Verdict
@@ -89,5 +93,5 @@ class Courier:
         name = VERDICT_NAMES[type(verdict)]
         self._metrics.vendor_calls.labels(route.name, name).inc()
         self._metrics.vendor_time.labels(route.name).observe(time.monotonic() - started)
-        logs.debug("vendor_call", send_id=grant.send_id, route=route.name, verdict=name)
+        logs.debug("vendor_call", send_id=send_id, route=route.name, verdict=name)
         return verdict, reply

@@ -26,7 +26,6 @@ class Upkeep:
         self._on_backlog = on_backlog
         self._reap_from = 0.0
         self._depths: dict[tuple[str, str], int] = {}
-        self.trouble: str | None = None
 
     async def run(self) -> None:
         next_renewal = 0.0
@@ -55,14 +54,19 @@ class Upkeep:
         for labels, depth in self._depths.items():
             self._metrics.queue_depth.labels(*labels).set(depth)
         self._metrics.dead_letters.labels(self._partition.name).set(found.dead_letters)
+        if found.dropped:
+            self._metrics.dropped.labels(self._partition.name).inc(found.dropped)
+            logs.warning(
+                "dead_letters_dropped", partition=self._partition.name, count=found.dropped
+            )
         if found.depths and renew:
             self._on_backlog()  # in case a signal was lost
         return found.more
 
     def _note(self, trouble: str | None) -> None:
-        if trouble and not self.trouble:
+        if trouble and not self._partition.trouble:
             logs.warning("redis_down", partition=self._partition.name, cause=trouble)
-        elif self.trouble and not trouble:
+        elif self._partition.trouble and not trouble:
             logs.info("redis_back", partition=self._partition.name)
-        self.trouble = trouble
+        self._partition.trouble = trouble
         self._metrics.redis_up.labels(self._partition.name).set(trouble is None)

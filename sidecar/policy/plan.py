@@ -44,6 +44,10 @@ def make_plan(
         "priorities": priorities,
         "top_priority": max(priorities.values()),
         "retention": settings.server.retention * 1000,
+        "dead_letter_retention": settings.server.dead_letter_retention * 1000,
+        "max_dead_letters": settings.server.max_dead_letters,
+        "skipped_events": settings.events.skipped,
+        "max_backlog": settings.events.max_backlog,
     }
 
 

@@ -8,6 +8,7 @@ from sidecar.delivery.courier import Delivery
 from sidecar.gate import Gate
 from sidecar.policy.entry import Entry, Submission, make_entry
 from sidecar.proxy import wording
+from sidecar.proxy.fail_open import Outcome, repeat_of_solo_send, send_solo
 from sidecar.store.batching import NeverAsked
 from sidecar.store.errors import StoreDown, StoreFull
 from sidecar.store.records import Admission, Answer, Grant
@@ -31,12 +32,14 @@ class Exchange:
     async def run(self) -> Reply:
         is_large = len(self._request.body) > LARGE_BODY
         entry = await asyncio.to_thread(self._prepare) if is_large else self._prepare()
+        if repeat := await repeat_of_solo_send(self._gate, entry):
+            return self._solo_reply(repeat)
         try:
             admission = await self._partition.admit(entry, self._request)
         except StoreDown as error:
             if not isinstance(error, StoreFull | NeverAsked):
                 self._gate.ledger.abandon(self._partition, self._id)
-            return self._error(wording.store_down(), "refused")
+            return await self._without_store(entry)
         self._count_limits(admission)
 
         if admission.refusal:
@@ -58,6 +61,20 @@ class Exchange:
                 self._request, self._submission.vendor_dedupes = keyed, True
         hasher = self._partition.session.hasher
         return make_entry(hasher, self._submission, self._id, time.time())
+
+    async def _without_store(self, entry: Entry) -> Reply:
+        fails_open = self._route.handling[entry["class"]].on_redis_down == "send"
+        if not fails_open or not entry["targets"]:
+            return self._error(wording.store_down(), "refused")
+        return self._solo_reply(await send_solo(self._gate, self._submission, self._request, entry))
+
+    def _solo_reply(self, outcome: Outcome) -> Reply:
+        reply = outcome.reply
+        if isinstance(reply, Problem):
+            reply = self._worded(reply)
+        elif outcome.result == "duplicate":
+            reply = self._route.adapter.for_repeat(self._request, reply)
+        return self._stamp(reply, outcome.result, outcome.send_id, outcome.limit)
 
     async def _send_directly(self, entry: Entry, asked_at: float) -> Reply:
         left = max(entry["ttl"] / 1000, _TIME_TO_CONNECT)

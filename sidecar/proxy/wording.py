@@ -11,6 +11,7 @@ _CAUSES = {
     "deadline": 'under the limit "{}" its turn would come after its deadline',
     "hold": 'the limit "{}" has no room in time, and this send takes no stand-in reply',
     "token": 'under the limit "{}" its token would expire first, and the route has no credentials',
+    "events": "an event sink is too far behind ({})",
     "queue_full": "its class's queue is full ({})",
 }
 

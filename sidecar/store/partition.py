@@ -7,7 +7,8 @@ from collections import Counter
 from typing import Any
 
 from sidecar.policy.entry import Entry
-from sidecar.store.batching import Batcher
+from sidecar.store.batching import Batcher, NeverAsked
+from sidecar.store.errors import StoreDown
 from sidecar.store.records import (
     Admission,
     Answer,
@@ -34,12 +35,15 @@ class Partition:
         self.name = session.name
         self.signals = Signals(session)
         self.vault = Vault(session)
+        self.trouble: str | None = None  # why the last upkeep call failed
         self._sidecar_id = uuid.uuid4().hex
         self._admissions = Batcher(self._admit_batch)
         self._settlements = Batcher(self._settle_batch)
         self._questions = Batcher(self._answer_batch)
 
     async def admit(self, entry: Entry, request: Request) -> Admission:
+        if self.trouble:  # callers need not wait to learn it, and nothing piles up to undo
+            raise NeverAsked(self.trouble)
         sealed = await self.vault.seal_request(entry, request)
         blobs = [(entry, "blob", sealed)] if sealed else []
         if "token" in entry:
@@ -67,6 +71,16 @@ class Partition:
         else:
             admission.twin_id = raw.get("id")
         return admission
+
+    async def why_not_ready(self) -> str | None:
+        """Asks as an admission would, so that a full or read-only Redis shows too."""
+        if self.trouble:
+            return self.trouble
+        try:
+            probe = await self.session.call("admit", {"entries": []})
+        except StoreDown as error:
+            return str(error)
+        return "An event sink is too far behind" if probe.result["backed_up"] else None
 
     async def claim(
         self, token: str, asked_at: float, most: int, reserved: int
@@ -152,7 +166,7 @@ class Partition:
         depths: Counter[tuple[str, str]] = Counter()
         for queue in listed(raw["queues"]):
             depths[queue["route"], queue["class"]] += queue["depth"]
-        return Upkeep(raw["more"], depths, raw["dead_letters"])
+        return Upkeep(raw["more"], depths, raw["dead_letters"], raw["dropped"])
 
     async def show(self, ids: list[str], *, with_payloads: bool = False) -> list[Stored | None]:
         """Sends by sendgate's id or the vendor's."""

@@ -25,7 +25,9 @@ class Answer:
 @dataclass(slots=True)
 class Refusal:
     limit: str
-    cause: Literal["limit", "policy", "blocked", "deadline", "hold", "token", "queue_full"]
+    cause: Literal[
+        "limit", "policy", "blocked", "deadline", "hold", "token", "queue_full", "events"
+    ]
     wait: float | None
 
 
@@ -89,6 +91,7 @@ class Upkeep:
     more: bool
     depths: dict[tuple[str, str], int]  # by route and class
     dead_letters: int
+    dropped: int  # dead letters past their retention
 
 
 @dataclass(slots=True)

@@ -1,0 +1,1 @@
+"""Each module here has a `routes` table, which the admin port serves."""

@@ -1,0 +1,49 @@
+"""A send's buckets, in the clear, for when Redis is not asked. Mirrors lua/include/limits.lua."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from sidecar.config.settings import Limit
+from sidecar.policy.entry import Submission
+from sidecar.policy.places import country_of, domain_of
+
+Bucket = tuple[Limit, tuple[str, ...]]  # a limit, and the values of its `per`
+
+
+def bucket_costs(limits: Iterable[Limit], submission: Submission) -> Counter[Bucket]:
+    send, costs = submission.send, Counter[Bucket]()
+    covering = [limit for limit in limits if _covers(limit, submission)]
+    for recipient in send.recipients:
+        facts = {
+            "account": send.account,
+            "sender": send.sender,
+            "tenant": submission.tenant,
+            "class": submission.class_name,
+            "recipient": recipient.address,
+            "country": country_of(recipient),
+            "domain": domain_of(recipient),
+        }
+        for limit in covering:
+            if _covers_place(limit, facts["country"], facts["domain"]):
+                bucket = limit, tuple(facts[name] for name in limit.per)
+                cost = recipient.segments if limit.unit == "segments" else 1
+                costs[bucket] = 1 if limit.unit == "requests" else costs[bucket] + cost
+    return costs
+
+
+def _covers(limit: Limit, submission: Submission) -> bool:
+    return (
+        submission.route.name in limit.routes
+        and (not limit.classes or submission.class_name in limit.classes)
+        and (not limit.senders or submission.send.sender in limit.senders)
+    )
+
+
+def _covers_place(limit: Limit, country: str, domain: str) -> bool:
+    by_country = "country" in limit.per or limit.countries or limit.except_countries
+    return (
+        bool(country or not by_country)
+        and bool(domain or "domain" not in limit.per)
+        and (not limit.countries or country in limit.countries)
+        and country not in limit.except_countries
+    )

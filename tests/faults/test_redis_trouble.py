@@ -1,0 +1,189 @@
+"""Redis down, frozen, read-only, full, forgetful or silent."""
+
+import asyncio
+import signal
+from contextlib import asynccontextmanager
+
+import pytest
+
+from sidecar.sandbox import Fault
+from tests.harness.clients import phone
+from tests.harness.relay import Relay
+from tests.harness.servers import RedisServer, free_port
+from tests.harness.world import eventually
+
+QUICK = 'redis.timeout = "900ms"\n'
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    options = ("--appendonly", "yes", "--appendfsync", "always")
+    with RedisServer(tmp_path / "redis", *options) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(own_redis):
+    return own_redis.url
+
+
+@asynccontextmanager
+async def trouble(kind, server):
+    with server.client() as client:
+        begin, end = {
+            "down": (server.kill, server.start),
+            "frozen": (
+                lambda: server.process.send_signal(signal.SIGSTOP),
+                lambda: server.process.send_signal(signal.SIGCONT),
+            ),
+            "read-only": (
+                lambda: client.replicaof("127.0.0.1", free_port()),
+                lambda: client.replicaof("NO", "ONE"),
+            ),
+            "full": (
+                lambda: client.config_set("maxmemory", 1),
+                lambda: client.config_set("maxmemory", 0),
+            ),
+        }[kind]
+        begin()
+        try:
+            yield
+        finally:
+            end()
+
+
+async def readiness(gate, status):
+    async def reached():
+        return (await gate.admin("/readyz")).status == status
+
+    await eventually(reached)
+
+
+@pytest.mark.parametrize("kind", ["down", "frozen", "read-only", "full"])
+async def test_callers_get_a_retryable_error_and_service_returns(world, box, own_redis, kind):
+    gate = await world.sidecar(QUICK + '[limits.two]\nquota = "2/h"')
+    await gate.sms("before")
+    async with trouble(kind, own_redis):
+        refused = await gate.sms("during")
+        assert (refused.status, refused.json["status"], refused.result) == (503, 503, "refused")
+        assert refused.headers["Retry-After"] == "1"
+        await readiness(gate, 503)
+        assert (await gate.admin("/healthz")).status == 200
+    await readiness(gate, 200)
+
+    async def retried():  # an admission that ran unseen is undone, with its claim and quota
+        return (await gate.sms("during")).result == "sent"
+
+    await eventually(retried)
+    assert (await gate.sms("before")).result == "duplicate"
+    assert world.texts == ["before", "during"]
+
+
+async def test_a_full_redis_still_drains(world, own_redis):
+    gate = await world.sidecar(
+        '[limits.pace]\nrate = "20/h"\nburst = 20\n[routes.twilio]\nhold = "0s"'
+    )
+    for _ in range(30):
+        await gate.sms()
+    await world.redis.set("test:skipped", 0)
+    async with trouble("full", own_redis):
+        await world.redis.eval(
+            "#!lua flags=allow-oom\nredis.call('SET', 'test:skipped', 3500000)", 0
+        )
+        assert len(await world.delivered(30)) == 30
+        assert {event["status"] for event in await world.events(30)} == {"committed"}
+
+
+async def test_a_result_is_kept_until_it_can_be_written(world, box, own_redis):
+    gate = await world.sidecar(QUICK)
+    stall = box.fail(Fault("stall"))
+    sending = asyncio.create_task(gate.sms("kept"))
+    await box.until(lambda: box.calls)
+    async with trouble("down", own_redis):
+        stall.release()
+        sent = await sending
+        assert (sent.status, sent.result) == (201, "sent")
+    await readiness(gate, 200)
+    await world.redis.connection_pool.disconnect()
+    assert (await world.ended(sent.id))["vendor_id"] == sent.json["sid"]
+
+
+async def test_a_lost_script_cache_changes_nothing(world):
+    gate = await world.sidecar()
+    await gate.sms("once")
+    await world.redis.script_flush()
+    assert [(await gate.sms(text)).result for text in ("once", "new")] == ["duplicate", "sent"]
+
+
+async def test_sidecars_agree_on_a_hashing_key_after_redis_is_wiped(world):
+    old = await world.sidecar()
+    await world.redis.flushall()
+    new = await world.sidecar()
+    await new.sms("once")
+
+    async def deduped():
+        return (await old.sms("once")).result == "duplicate"
+
+    await eventually(deduped)
+    assert world.texts == ["once"]
+
+
+@pytest.mark.parametrize("times", [1, 2])
+@pytest.mark.parametrize("script", [b'"entries":[{', b'"results"', b'"token"'])
+async def test_a_lost_reply_changes_nothing(world, own_redis, script, times):
+    async with Relay(own_redis.port) as relay:
+        gate = await world.sidecar(f'redis.url = "{relay.url}"\n[limits.pace]\nrate = "1/min"')
+        await gate.sms("warm")  # loads the scripts
+        await world.skip(60)
+        relay.lose_replies(script, times)
+        for text in ("direct", "queued"):
+
+            async def accepted(text=text):
+                return (await gate.sms(text)).status == 201
+
+            await eventually(accepted)
+        for _ in range(2):  # an abandoned admission has used a slot
+            await world.skip(60)
+            await world.delivered(2)
+        await world.skip(60)
+        assert await world.delivered(3) == ["warm", "direct", "queued"]
+
+        async def all_committed():
+            return [event["status"] for event in await world.events()].count("committed") == 3
+
+        await eventually(all_committed)
+        assert relay.lost == times
+        assert "dead_lettered" not in {event["status"] for event in await world.events()}
+        await gate.stop()
+
+
+FAIL_OPEN = """
+classes.otp = { on_redis_down = "send", hold = "0s" }
+limits.pace = { rate = "1/h", burst = 2 }
+limits.blocked = { quota = 0, countries = ["GB"] }
+"""
+
+
+async def test_a_class_can_fail_open_under_local_limits_and_dedupe(world, box, own_redis):
+    gate = await world.sidecar(QUICK + FAIL_OPEN)
+    async with trouble("down", own_redis):
+        assert (await gate.sms("campaign")).status == 503
+        assert (await gate.sms("abroad", "+442079460000", base="twilio.otp")).status == 403
+        box.fail(Fault("delay", seconds=0.1))
+        same = await asyncio.gather(*(gate.sms("code", base="twilio.otp") for _ in range(10)))
+        assert sorted(reply.result for reply in same) == ["duplicate"] * 9 + ["sent"]
+        assert len({reply.body for reply in same}) == 1
+        more = [await gate.sms("more", phone(n), base="twilio.otp") for n in range(2)]
+        assert [(reply.status, reply.limit) for reply in more] == [(201, None), (429, "pace")]
+    await readiness(gate, 200)
+    assert (await gate.sms("code", base="twilio.otp")).result == "duplicate"
+    assert world.texts == ["code", "more"]
+    assert await gate.metric("sendgate_failed_open_total") == 2
+
+
+async def test_failing_open_keeps_a_send_in_doubt_from_going_twice(world, box, own_redis):
+    gate = await world.sidecar(QUICK + FAIL_OPEN)
+    async with trouble("down", own_redis):
+        box.fail(Fault("reset"))
+        assert [(await gate.sms("code", base="twilio.otp")).status for _ in range(2)] == [502, 409]
+    assert len(box.calls) == 1
