@@ -1,5 +1,6 @@
 """Large payloads, which travel in pieces outside scripts so that Redis is never held up."""
 
+from sidecar.store.errors import StoreDown
 from sidecar.store.link import Link
 
 INLINE_LIMIT = 64 << 10
@@ -9,9 +10,17 @@ _UNTIL_ADMITTED_MS = 120_000
 
 async def upload(link: Link, key: str, sealed: bytes) -> None:
     """The key expires unless a script makes it a send's payload."""
-    for index, start in enumerate(range(0, len(sealed), _CHUNK)):
-        await link.command("HSET", key, index, sealed[start : start + _CHUNK])
-        await link.command("PEXPIRE", key, _UNTIL_ADMITTED_MS)
+    starts = range(0, len(sealed), _CHUNK)
+    for index, start in enumerate(starts):
+        # One transaction, or a crash or a migration in between would leave it for ever.
+        await link.commands(
+            ("MULTI",),
+            ("HSET", key, index, sealed[start : start + _CHUNK]),
+            ("PEXPIRE", key, _UNTIL_ADMITTED_MS),
+            ("EXEC",),
+        )
+    if await link.commands(("HLEN", key), durably=True) != [len(starts)]:
+        raise StoreDown("Redis lost part of a payload while it was being stored")
 
 
 async def download(link: Link, key: str) -> bytes:

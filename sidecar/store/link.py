@@ -1,18 +1,40 @@
-"""The connection to the Redis server that holds one partition."""
+"""The connection to the Redis master that holds one partition, wherever that moves."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
+from redis.asyncio.connection import Connection
 
+from sidecar import logs
+from sidecar.config.settings import Redis
+from sidecar.store import inspection
+from sidecar.store.connections import Argument, Command, Server, connection_options, exchange
+from sidecar.store.discovery import Discovery, greet
+from sidecar.store.durability import Durability
 from sidecar.store.errors import StoreDown, StoreFull, StoreUnusable
 from sidecar.store.scripts import Script
+from sidecar.tasks import Tasks
 
-Argument = bytes | str | int | float
+_MAX_CALLS = 32
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.1
+_ASK_SENTINELS_EVERY = 0.25
+_PING_AFTER = 1.0
+_FAULTS = (exceptions.RedisError, OSError)  # OSError takes in the deadline's TimeoutError
+_DENIED = (exceptions.AuthenticationError, exceptions.NoPermissionError)
+_MASTER_IN_DOUBT = (
+    exceptions.ConnectionError,
+    exceptions.MovedError,
+    exceptions.ReadOnlyError,
+    exceptions.ClusterDownError,
+    exceptions.MasterDownError,
+)
+# ASK is never followed: until the slot has moved whole, neither node has all of the partition.
+_SLOT_IS_MOVING = (exceptions.AskError, exceptions.TryAgainError)
+
+NeedsWait = Callable[[Any], bool]  # asked about a reply
 
 
 class NotOpened(Exception):
@@ -20,55 +42,168 @@ class NotOpened(Exception):
 
 
 class Link:
-    def __init__(self, url: str, timeout: float) -> None:
-        self._timeout = timeout
-        # redis-py's own retries are off: only calls known to be safe twice may be repeated.
-        self._client = Redis.from_pool(
-            BlockingConnectionPool.from_url(
-                url, retry=Retry(NoBackoff(), 0), max_connections=32, protocol=2
-            )
-        )
+    """Whatever it is given must be safe to run twice: a reply can be lost."""
+
+    def __init__(self, url: str, settings: Redis, anchor: str) -> None:
+        self.durability = Durability(settings.durability, anchor, settings.timeout)
+        self._settings = settings
+        self._options = connection_options(url)
+        self._discovery = Discovery(self._options, settings, anchor)
+        self._master: Server | None = None
+        self._trusted = False
+        self._searching = asyncio.Lock()
+        self._room = asyncio.Semaphore(_MAX_CALLS)
+        self._background = Tasks()
+        if settings.sentinel_master:
+            self._background.start(self._follow_sentinels())
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._background.cancel()
+        await self._discovery.close()
+        if self._master:
+            await self._master.close()
 
-    async def run(self, script: Script, keys: Sequence[str], args: Sequence[Argument]) -> Any:
-        try:
-            return await self.command("EVALSHA", script.sha, len(keys), *keys, *args)
-        except exceptions.NoScriptError:
-            return await self.command("EVAL", script.source, len(keys), *keys, *args)
+    async def run(
+        self,
+        script: Script,
+        keys: Sequence[str],
+        args: Sequence[Argument],
+        needs_wait: NeedsWait | None = None,
+    ) -> Any:
+        async def evaluate(connection: Connection) -> Any:
+            words = (len(keys), *keys, *args)
+            try:
+                return (await exchange(connection, ("EVALSHA", script.sha, *words)))[0]
+            except exceptions.NoScriptError:
+                return (await exchange(connection, ("EVAL", script.source, *words)))[0]
+
+        return await self._perform(evaluate, needs_wait)
 
     async def command(self, *words: Argument) -> Any:
-        """Runs a command that is safe to run twice: a kept connection may turn out to be dead."""
-        try:
-            async with asyncio.timeout(self._timeout):
-                try:
-                    return await self._client.execute_command(*words)  # type: ignore[no-untyped-call]
-                except exceptions.ConnectionError:
-                    return await self._client.execute_command(*words)  # type: ignore[no-untyped-call]
-        except exceptions.NoScriptError:
-            raise
-        except (exceptions.RedisError, OSError) as error:
-            raise _translated(error) from None
+        return (await self.commands(words))[0]
+
+    async def commands(self, *commands: Command, durably: bool = False) -> Any:
+        return await self._perform(lambda held: exchange(held, *commands), lambda _: durably)
+
+    async def risks(self) -> dict[str, str]:
+        async def inspect(_: Connection) -> dict[str, str]:
+            return await inspection.risks(await self._found(), self._settings.durability)
+
+        return dict(await self._perform(inspect, None))
 
     async def messages(self, channel: str) -> AsyncIterator[bytes | None]:
-        """None once subscribed, then each message, until the connection is lost."""
+        """None once subscribed, then each message, until the connection or the master is lost."""
         try:
-            async with self._client.pubsub() as subscription:
-                await subscription.subscribe(channel)
+            async with asyncio.timeout(self._settings.timeout):
+                master = await self._found()
+                connection = await master.take()
+            try:
+                async with asyncio.timeout(self._settings.timeout):
+                    await exchange(connection, ("SUBSCRIBE", channel))
+                yield None
                 while True:
-                    message = await subscription.get_message(timeout=None)
-                    if message:
-                        yield message["data"] if message["type"] == "message" else None
-        except (exceptions.RedisError, OSError) as error:
-            raise _translated(error) from None
+                    heard = await connection.read_response(timeout=_PING_AFTER)
+                    if heard is None:
+                        async with asyncio.timeout(self._settings.timeout):
+                            (heard,) = await exchange(connection, ("PING",))
+                    if heard[0] == b"message":
+                        yield heard[2]
+            finally:
+                await connection.disconnect(nowait=True)
+                master.give_back(connection)
+        except _FAULTS as error:
+            self._trusted = False
+            raise self._translated(error) from None
 
+    async def _perform(
+        self, work: Callable[[Connection], Awaitable[Any]], needs_wait: NeedsWait | None
+    ) -> Any:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self._settings.timeout
+        setback: Exception | None = None
+        pause = 0.0
+        try:
+            async with asyncio.timeout_at(deadline), self._room:
+                while True:
+                    try:
+                        master = await self._found()
+                        connection = await master.take()
+                        try:
+                            reply = await work(connection)
+                            if needs_wait and needs_wait(reply):
+                                await self.durability.wait(connection, deadline - clock(), reply)
+                            return reply
+                        finally:
+                            master.give_back(connection)
+                    except _FAULTS as error:
+                        # A lone server gets one more try: a kept connection may have died.
+                        if not self._may_pass(error) or (
+                            setback and not self._discovery.can_fail_over
+                        ):
+                            raise
+                        setback = error
+                    await asyncio.sleep(pause)
+                    pause = min(2 * pause or _FIRST_PAUSE, _LONGEST_PAUSE)
+        except TimeoutError as error:
+            self._trusted = False
+            raise self._translated(setback or error) from None
+        except _FAULTS as error:
+            raise self._translated(error) from None
 
-def _translated(error: Exception) -> Exception:
-    if isinstance(error, exceptions.OutOfMemoryError):
-        return StoreFull("Redis is full")
-    if isinstance(error, exceptions.AuthenticationError | exceptions.NoPermissionError):
-        return StoreUnusable(f"Redis refused access: {error}")
-    if str(error).startswith("SGOPEN"):
-        return NotOpened()
-    return StoreDown(f"Redis is unavailable: {str(error) or 'no answer in time'}")
+    def _may_pass(self, error: Exception) -> bool:
+        if isinstance(error, _DENIED):
+            return False
+        # UNBLOCKED ends a WAIT on a master that has just been made a replica.
+        if isinstance(error, (*_MASTER_IN_DOUBT, OSError)) or str(error).startswith("UNBLOCKED"):
+            self._trusted = False
+            return True
+        return isinstance(error, _SLOT_IS_MOVING)
+
+    async def _found(self) -> Server:
+        while not (self._trusted and self._master):
+            async with self._searching:
+                if not self._trusted:
+                    await self._search()
+        return self._master
+
+    async def _search(self) -> None:
+        former, master = self._master, Server(self._options, await self._discovery.master())
+        if former and former.address == master.address:
+            master = former
+            await master.close_idle()
+        else:
+            self._master = master
+            if former:
+                await former.close()
+                logs.info("redis_master_chosen", address=str(master.address))
+        greeting = await greet(master)
+        if self._discovery.accepts(greeting):
+            await self.durability.adopt(master, greeting.version)
+            self._trusted = True
+
+    async def _follow_sentinels(self) -> None:
+        """A deposed master that is still up takes writes, all doomed, until it is told."""
+        while True:
+            await asyncio.sleep(_ASK_SENTINELS_EVERY)
+            with suppress(StoreDown, *_FAULTS):
+                async with asyncio.timeout(self._settings.timeout):
+                    successor = await self._discovery.successor()
+                if successor and self._master and successor != self._master.address:
+                    self._trusted = False
+                    await self._master.close()
+
+    def _translated(self, error: Exception) -> Exception:
+        text = str(error)
+        if text.startswith("SGOPEN"):
+            return NotOpened()
+        if isinstance(error, exceptions.OutOfMemoryError):
+            return StoreFull("Redis is full")
+        if isinstance(error, _SLOT_IS_MOVING) and not isinstance(error, exceptions.MovedError):
+            text = "the partition's slot is migrating"
+        for password in (self._options.get("password"), self._settings.sentinel_password):
+            text = text.replace(password, "***") if password else text
+        if isinstance(error, _DENIED) or "ACL failure" in text or "user executing" in text:
+            return StoreUnusable(f"Redis refused access: {text}")
+        if "CERTIFICATE_VERIFY_FAILED" in text:
+            return StoreUnusable(f"Redis's certificate is not trusted (see ssl_ca_certs): {text}")
+        return StoreDown(f"Redis is unavailable: {text or 'no answer in time'}")

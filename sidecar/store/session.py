@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from sidecar.config.settings import Settings
 from sidecar.metrics import Metrics
 from sidecar.policy.hashing import Hasher
 from sidecar.policy.plan import make_plan
+from sidecar.store.durability import NotDurable
 from sidecar.store.errors import StoreDown, StoreUnusable
-from sidecar.store.link import Link, NotOpened
+from sidecar.store.link import Link, NeedsWait, NotOpened
 from sidecar.store.scripts import Script, Scripts
 from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
 
@@ -35,6 +37,10 @@ def listed(value: Any) -> list[Any]:
     return value or []
 
 
+def anchor_key(partition: str) -> str:
+    return f"sg:{{{partition}}}:meta"
+
+
 class Session:
     def __init__(
         self,
@@ -50,7 +56,7 @@ class Session:
         self.keyring = keyring
         self.prefix = f"sg:{{{name}}}:{FORMAT}:"
         self.hasher = Hasher(os.urandom(32))  # until the partition turns out to have one
-        self._keys = (f"sg:{{{name}}}:meta", f"sg:{{{name}}}:absent")
+        self._keys = (anchor_key(name), f"sg:{{{name}}}:absent")
         self._metrics = metrics
         self._scripts = scripts
         self.use(settings)
@@ -93,7 +99,7 @@ class Session:
 
     async def call(self, name: str, args: object, blobs: Sequence[bytes] = ()) -> Response:
         try:
-            raw = await self._run(self._scripts[name], orjson.dumps(args), blobs)
+            raw = await self._run_durably(name, args, blobs)
         except StoreDown:
             self._metrics.redis_errors.labels(self.name).inc()
             raise
@@ -102,13 +108,60 @@ class Session:
             self._metrics.outcomes.labels(*kind.split(":")).inc(outcomes[kind])
         return Response(result, raw)
 
-    async def _run(self, script: Script, args: bytes, blobs: Sequence[bytes]) -> Any:
-        hasher = self.hasher
+    async def _run_durably(self, name: str, args: Any, blobs: Sequence[bytes]) -> Any:
+        script, durability = self._scripts[name], self.link.durability
+        if durability.in_doubt and name in ("admit", "claim"):
+            # Nothing is taken on or leased that would only have to be undone.
+            await self.link.commands(("PING",), durably=True)
+        if not durability.applies:
+            return await self._run(script, args, blobs)
+        try:
+            return await self._run(script, args, blobs, _needs_wait(name, script, args))
+        except NotDurable as failure:
+            if name == "claim":
+                await self._give_back(_grants(failure.reply))
+            # The verdict is written, and nobody waits to be told so: asking again adds nothing.
+            elif name == "settle" and not any(each.get("direct") for each in args["results"]):
+                self._metrics.redis_errors.labels(self.name).inc()
+                return failure.reply
+            raise
+
+    async def _give_back(self, grants: list[Any]) -> None:
+        """Left to lapse, these leases would end as unknown outcomes of sends that never left."""
+        unused = [
+            {"id": each["id"], "lease": each["lease"], "verdict": "unused"} for each in grants
+        ]
+        with suppress(StoreDown):
+            await self._run(self._scripts["settle"], {"results": unused, "jitter": 0}, ())
+
+    async def _run(
+        self,
+        script: Script,
+        args: object,
+        blobs: Sequence[bytes],
+        needs_wait: NeedsWait | None = None,
+    ) -> Any:
+        hasher, encoded = self.hasher, orjson.dumps(args)
         for _ in range(2):
             try:
-                return await self.link.run(script, self._keys, [self._plan, args, *blobs])
+                words = [self._plan, encoded, *blobs]
+                return await self.link.run(script, self._keys, words, needs_wait)
             except NotOpened:
                 await self.open()
                 if self.hasher is not hasher:  # the arguments were hashed under the old key
                     break
         raise StoreDown(f'Partition "{self.name}" was set up anew')
+
+
+def _needs_wait(name: str, script: Script, args: Any) -> NeedsWait | None:
+    """Every script that may write is waited for, but those on which nobody acts."""
+    if name == "claim":
+        return lambda reply: bool(_grants(reply))
+    only_reads = "no-writes" in script.source[: script.source.index("\n")]
+    if only_reads or name == "tend" or (name == "admit" and not args["entries"]):
+        return None
+    return lambda _: True
+
+
+def _grants(reply: Any) -> list[Any]:
+    return listed(orjson.loads(reply[0])[0]["grants"])

@@ -14,7 +14,7 @@ from sidecar.store.private import PrivateRedis
 from sidecar.store.records import Stored
 from sidecar.store.scripts import Scripts
 from sidecar.store.sealing import load_keyring
-from sidecar.store.session import Session
+from sidecar.store.session import Session, anchor_key
 from sidecar.tasks import Tasks
 from sidecar.vendors.ids import parse_stand_in
 
@@ -57,7 +57,7 @@ async def open_store(
             supervision.start(private.supervise())
         partitions = {}
         for name in settings.partitions:
-            link = Link(url, settings.redis.timeout)
+            link = Link(url, settings.redis, anchor_key(name))
             stack.push_async_callback(link.close)
             session = Session(name, link, settings, keyring, metrics, scripts)
             await session.open()

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import redis
 
@@ -19,13 +20,33 @@ def redis_program():
     return program
 
 
+def valkey_program():
+    installed = Path(__file__).parents[2] / ".tools" / "bin"
+    program = shutil.which("valkey-server") or shutil.which("valkey-server", path=installed)
+    assert program, "no valkey-server on PATH: run `make test`"
+    return program
+
+
+def wait_for(check, what, timeout=60):
+    """For a server's state, which has no signal. Gives the first true value of `check()`."""
+    give_up = time.monotonic() + timeout
+    while not (value := check()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return value
+
+
 class RedisServer:
-    def __init__(self, folder, *options, program=None):
+    def __init__(self, folder, *options, program=None, config=None):
+        """`config` is the text of a config file, which a Sentinel needs."""
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.options = folder, options
         self.program = program or redis_program()
         self.port = free_port()
         self.process = None
+        self._file = [str(folder / "redis.conf")] if config else []
+        if config:
+            (folder / "redis.conf").write_text(config)
 
     @property
     def url(self):
@@ -35,7 +56,8 @@ class RedisServer:
         return redis.Redis.from_url(self.url, protocol=2, **options)
 
     def start(self):
-        command = [self.program, "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        command = [self.program, *self._file, "--port", str(self.port), "--bind", "127.0.0.1"]
+        command += ["--save", ""]
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen([*command, *self.options], cwd=self.folder, stdout=log)
         while not self._answers():
@@ -51,6 +73,20 @@ class RedisServer:
             return True
         except redis.ConnectionError:
             return False
+
+    def ask(self, *words):
+        """The reply as the server gave it, with text decoded."""
+        with self.client(decode_responses=True) as client:
+            client.response_callbacks.clear()
+            return client.execute_command(*words)
+
+    def info(self, section):
+        with self.client() as client:
+            return client.info(section)
+
+    @property
+    def running(self):
+        return self.process.poll() is None
 
     def kill(self):
         self.process.kill()
