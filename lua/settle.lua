@@ -134,15 +134,13 @@ local function settle_late(send, result, reply)
   end
   if not dead or send.doubts > 0 then return end
   outcomes.reopen(send)
-  local twin = outcomes.claimant(send)
+  -- It is not queued again: whoever heard "unknown" may have sent it another way by now.
+  local status = result.direct and 'returned' or 'dead_lettered'
+  send.error = send.error or 'not sent: its lease lapsed'
   if result.verdict == 'rejected' then
-    outcomes.finish(send, 'dead_lettered', 'rejected', reply)
-  elseif now >= send.deadline or twin and twin ~= send then
-    outcomes.finish(send, 'dead_lettered', 'expired')
+    outcomes.finish(send, status, 'rejected', reply)
   else
-    send.reason, send.ended = nil, nil
-    if send.claim then redis.call('SET', outcomes.claim_key(send), send.id) end
-    queue.add(send, now)
+    outcomes.finish(send, status, result.direct and 'abandoned' or 'exhausted')
   end
 end
 

@@ -5,7 +5,7 @@ import pytest
 
 from sidecar.sandbox import Fault
 from tests.harness.clients import phone
-from tests.proxy.test_queue import HOUR, OWN_FCM_TOKEN, PATIENT, advance, assert_retry_after
+from tests.harness.pacing import HOUR, OWN_FCM_TOKEN, PATIENT, advance, assert_retry_after
 
 UNHELD = PATIENT + 'hold = "0s"\n'
 

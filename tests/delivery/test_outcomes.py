@@ -4,8 +4,8 @@ import pytest
 
 from sidecar.sandbox import Fault
 from tests.harness.clients import RECIPIENT, phone
+from tests.harness.pacing import HOUR, HOURLY, PATIENT, advance
 from tests.harness.world import PREFIX, eventually
-from tests.proxy.test_queue import HOUR, HOURLY, PATIENT, advance
 
 
 async def assert_ended(world, gate, send_id, status, reason=None):

@@ -1,7 +1,7 @@
 """A queued send and its caller's expiring token, on a route with no credentials of its own."""
 
 from sidecar.sandbox import Fault
-from tests.proxy.test_queue import advance
+from tests.harness.pacing import advance
 
 PACE = '[limits.pace]\nrate = "1/200s"\n'
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.harness.clients import phone
-from tests.proxy.test_queue import HOUR, HOURLY, PATIENT, advance
+from tests.harness.pacing import HOUR, HOURLY, PATIENT, advance
 
 BRITAIN = "+447400123456"
 OTP = '[classes.otp]\npriority = 10\nttl = "1d"\nmatch = { text = "(?i)your code" }\n'

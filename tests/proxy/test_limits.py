@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.sandbox import Fault
 from tests.harness.clients import SENDER, phone
-from tests.proxy.test_queue import HOUR, PATIENT, advance, assert_retry_after
+from tests.harness.pacing import HOUR, PATIENT, advance, assert_retry_after
 
 BRITAIN, CANADA = "+447400123456", "+14165550142"
 KINDS = ['rate = "1/h"', 'quota = "1/h"']

@@ -69,7 +69,7 @@ async def test_a_late_verdict_resolves_an_unknown_as_a_new_generation(world):
         for _ in range(2):
             await store.settle(went["id"], Accepted(("SM1",)))
             await store.settle(stayed["id"], NotSent("no_connection"))
-        assert await store.status(stayed["id"]) == ("queued", None)
+        assert await store.status(stayed["id"]) == ("dead_lettered", "exhausted")
     ids = [event["id"] for event in await world.events() if event["send_id"] == went["id"]]
     assert ids == [f"{went['id']}:1:dead_lettered", f"{went['id']}:2:committed"]
 
