@@ -1,17 +1,25 @@
 import asyncio
 import gzip
+import random
 from contextlib import asynccontextmanager
 from unittest.mock import Mock
 
 import aiohttp
 import pytest
+from aiohttp import web
 from aioresponses import aioresponses, core
 from multidict import CIMultiDict
+from yarl import URL
 
+from sidecar.proxy.http1_client import Http1Client
+from sidecar.proxy.http1_wire import MAX_HEAD, ReplyReader
+from sidecar.proxy.proxied_client import ProxiedClient
 from sidecar.proxy.upstream import CalledOff, NoReply, Upstream
 from sidecar.vendors.base import Request
 
-ORIGIN = "http://vendor.invalid"
+ORIGIN = "https://vendor.invalid"
+MAX_REPLY = 1000
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
@@ -20,10 +28,34 @@ def request(method="POST", body=b""):
 
 
 @pytest.fixture
-async def upstream():
-    client = Upstream()
+async def direct():
+    client = Upstream({})
     yield client
     await client.close()
+
+
+@pytest.fixture
+async def proxied():
+    """For use with `mocked`, so that nothing connects to the proxy."""
+    client = Upstream({"HTTPS_PROXY": "http://proxy.invalid:3128"})
+    yield client
+    await client.close()
+
+
+@pytest.fixture(params=[Http1Client, ProxiedClient])
+async def upstream(request, monkeypatch):
+    """Each client in turn. No proxy is set, so both go straight to the test's own server."""
+    monkeypatch.setattr("sidecar.proxy.upstream.Http1Client", request.param)
+    monkeypatch.setattr("sidecar.proxy.upstream.MAX_REPLY", MAX_REPLY)
+    client = Upstream({})
+    yield client
+    await client.close()
+
+
+@pytest.fixture(autouse=True)
+def no_time_passes(monkeypatch):
+    """So that a connection is reused however slow the machine is."""
+    monkeypatch.setattr("sidecar.proxy.http1_client.monotonic", lambda: 0)
 
 
 @pytest.fixture
@@ -44,7 +76,7 @@ def mocked(monkeypatch):
 
 
 @asynccontextmanager
-async def vendor(*answers):
+async def vendor(*answers, host="127.0.0.1"):
     """Gives its URL and the heads it read. Bytes answer a request; b"" hangs up; None stalls.
 
     It hangs up after the last answer too.
@@ -65,9 +97,12 @@ async def vendor(*answers):
             pass
         writer.close()
 
-    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+    async with await asyncio.start_server(serve, host, 0) as server:
         try:
-            yield f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", heads
+            yield (
+                str(URL.build(scheme="http", host=host, port=server.sockets[0].getsockname()[1])),
+                heads,
+            )
         finally:
             for writer in writers:
                 writer.close()
@@ -80,10 +115,10 @@ async def failure(call):
 
 
 @pytest.mark.parametrize("status", [201, 400, 429, 503])
-async def test_any_status_is_a_reply_without_its_hop_headers(upstream, mocked, status):
+async def test_any_status_is_a_reply_without_its_hop_headers(proxied, mocked, status):
     headers = {"Retry-After": "7", "Keep-Alive": "timeout=5", "Connection": "X-Hop", "X-Hop": "1"}
     mocked.post(ORIGIN + "/send", status=status, body=b"\xff answer", headers=headers)
-    reply = await upstream.call(ORIGIN, request(body=b"payload"), 30)
+    reply = await proxied.call(ORIGIN, request(body=b"payload"), 30)
     assert (reply.status, reply.body, reply.headers["Retry-After"]) == (status, b"\xff answer", "7")
     assert set(reply.headers) == {"Content-Type", "Retry-After"}
     [[sent]] = mocked.requests.values()
@@ -91,9 +126,9 @@ async def test_any_status_is_a_reply_without_its_hop_headers(upstream, mocked, s
     assert sent.kwargs["headers"] == {"Authorization": "Bearer test"}
 
 
-async def test_a_redirect_is_not_followed(upstream, mocked):
+async def test_a_redirect_is_not_followed(proxied, mocked):
     mocked.post(ORIGIN + "/send", status=307, headers={"Location": ORIGIN + "/moved"})
-    assert (await upstream.call(ORIGIN, request(), 30)).status == 307
+    assert (await proxied.call(ORIGIN, request(), 30)).status == 307
 
 
 @pytest.mark.parametrize(
@@ -106,18 +141,18 @@ async def test_a_redirect_is_not_followed(upstream, mocked):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-async def test_an_error_becomes_a_fixed_word(upstream, mocked, error, cause):
+async def test_an_error_becomes_a_fixed_word(proxied, mocked, error, cause):
     mocked.post(ORIGIN + "/send", exception=error)
     with pytest.raises(NoReply, match=f"^{cause}$"):
-        await upstream.call(ORIGIN, request(), 30)
+        await proxied.call(ORIGIN, request(), 30)
 
 
-async def test_a_reply_may_be_as_large_as_the_limit_and_no_larger(upstream, mocked, monkeypatch):
+async def test_a_reply_may_be_as_large_as_the_limit_and_no_larger(proxied, mocked, monkeypatch):
     monkeypatch.setattr("sidecar.proxy.upstream.MAX_REPLY", 4)
     mocked.post(ORIGIN + "/send", body=b"four")
     mocked.post(ORIGIN + "/send", body=b"five!")
-    assert (await upstream.call(ORIGIN, request(), 30)).body == b"four"
-    assert await failure(upstream.call(ORIGIN, request(), 30)) == ("reply_too_large", True)
+    assert (await proxied.call(ORIGIN, request(), 30)).body == b"four"
+    assert await failure(proxied.call(ORIGIN, request(), 30)) == ("reply_too_large", True)
 
 
 async def test_a_refused_connection_is_not_sent(upstream, box):
@@ -139,7 +174,9 @@ async def test_a_call_that_is_called_off_writes_nothing(upstream):
 
 
 @pytest.mark.parametrize(
-    "answer", [b"", OK[:12], OK[:-1], b"nonsense\r\n\r\n"], ids=["none", "head", "body", "not_http"]
+    "answer",
+    [b"", OK[:12], OK[:-1], CHUNKED + b"2\r\nok\r\n", b"nonsense\r\n\r\n"],
+    ids=["none", "head", "body", "chunks", "not_http"],
 )
 async def test_a_missing_or_broken_reply_is_maybe_sent(upstream, answer):
     async with vendor(answer) as (url, heads):
@@ -171,3 +208,115 @@ async def test_a_reply_is_not_inflated_and_its_cookies_are_not_kept(upstream):
         await upstream.call(url, request(), 30)
     assert (reply.body, reply.headers.getall("Set-Cookie")) == (packed, ["a=1", "b=2"])
     assert heads[1] == heads[0]
+
+
+FRAMINGS = {
+    "length": (OK, 200, b"ok"),
+    "chunked": (CHUNKED + b"1;x=y\r\no\r\n1 \r\nk\r\n0\r\nX-Not: 1\r\n\r\n", 200, b"ok"),
+    "interim": (
+        b"HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 103 Hint\r\nX-Not: 1\r\n\r\n" + OK,
+        200,
+        b"ok",
+    ),
+    "bare_lf": (OK.replace(b"\r", b""), 200, b"ok"),
+    "204": (b"HTTP/1.1 204 None\r\n\r\n", 204, b""),
+    "304": (b"HTTP/1.1 304 Same\r\nContent-Length: 9\r\n\r\n", 304, b""),
+}
+framings = pytest.mark.parametrize(("answer", "status", "body"), FRAMINGS.values(), ids=FRAMINGS)
+
+
+@framings
+async def test_a_reply_ends_where_its_framing_says(upstream, answer, status, body):
+    async with vendor(answer, OK) as (url, _):
+        reply = await upstream.call(url, request(), 30)
+        assert (reply.status, reply.body, dict(reply.headers)) == (status, body, {})
+        assert (await upstream.call(url, request(), 30)).body == b"ok"
+
+
+@framings
+def test_a_reply_may_come_a_byte_at_a_time(answer, status, body):
+    reader = ReplyReader(MAX_REPLY)
+    *early, reply = [reader.feed(bytes([byte])) for byte in answer]
+    assert (any(early), reply.status, reply.body, reader.reusable) == (False, status, body, True)
+
+
+async def test_a_close_ends_a_reply_without_a_length(upstream):
+    async with vendor(b"HTTP/1.0 200 OK\r\n\r\nall of it") as (url, _):
+        assert (await upstream.call(url, request(), 30)).body == b"all of it"
+
+
+async def test_a_reply_to_head_has_no_body(upstream):
+    async with vendor(OK[:-2], OK) as (url, _):
+        assert (await upstream.call(url, request("HEAD"), 30)).body == b""
+        assert (await upstream.call(url, request(), 30)).body == b"ok"
+
+
+async def test_the_reply_limit_holds_on_a_socket(upstream):
+    sizes = MAX_REPLY, MAX_REPLY + 1
+    answers = [CHUNKED + b"%x\r\n%s\r\n0\r\n\r\n" % (size, bytes(size)) for size in sizes]
+    async with vendor(*answers) as (url, _):
+        assert len((await upstream.call(url, request(), 30)).body) == MAX_REPLY
+        assert await failure(upstream.call(url, request(), 30)) == ("reply_too_large", True)
+
+
+async def test_an_endless_head_is_refused(direct):
+    async with vendor(b"HTTP/1.1 200 OK\r\nX: " + b"x" * MAX_HEAD, OK) as (url, _):
+        assert await failure(direct.call(url, request(), 30)) == ("reply_too_large", True)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+async def test_the_head_has_the_prefix_the_host_and_nothing_added(upstream, host):
+    sent = Request("POST", "/a%2Fb?c=%7E", CIMultiDict([("X", "é"), ("X", "2")]), b"")
+    async with vendor(OK, host=host) as (url, heads):
+        await upstream.call(url + "/pre%3afix", sent, 30)
+    assert heads[0].decode().split("\r\n") == [
+        "POST /pre%3afix/a%2Fb?c=%7E HTTP/1.1",
+        f"Host: {url.removeprefix('http://')}",
+        *("X: é", "X: 2", "Content-Length: 0", "", ""),
+    ]
+
+
+@pytest.mark.parametrize("bad", ["\r", "\n", "\r\n", "\0", "\ud800"], ids=ascii)
+@pytest.mark.parametrize("place", range(4), ids=["method", "target", "name", "value"])
+async def test_a_line_break_never_enters_a_request(direct, bad, place):
+    parts = ["POST", "/send", "Name", "value"]
+    parts[place] += bad + "x"
+    sent = Request(parts[0], parts[1], CIMultiDict([(parts[2], parts[3])]), b"")
+    async with vendor(OK) as (url, heads):
+        assert await failure(direct.call(url, sent, 30)) == ("malformed_request", False)
+    assert not heads
+
+
+async def test_a_large_body_arrives_whole_whatever_length_its_headers_claim(direct):
+    body, received = random.Random(1).randbytes(25 << 20), []
+
+    async def keep(call):
+        received.append(await call.content.read())
+        return web.Response()
+
+    handler = web.Server(keep)
+    async with await asyncio.get_running_loop().create_server(handler, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        for sent in (body, b"next"):
+            await direct.call(
+                url, Request("PUT", "/", CIMultiDict({"Content-Length": "1"}), sent), 30
+            )
+        await handler.shutdown(0.01)
+    assert [received[0] == body, *received[1:]] == [True, b"next"]
+
+
+async def test_an_early_reply_ends_an_upload(direct):
+    writers = []
+
+    async def refuse(reader, writer):
+        writers.append(writer)
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 413 Large\r\nContent-Length: 0\r\n\r\n")
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        for body in (bytes(25 << 20), b""):
+            assert (await direct.call(url, request(body=body), 30)).status == 413
+        for writer in writers:
+            writer.close()
+    assert len(writers) == 2
