@@ -13,8 +13,10 @@ from sidecar.delivery.dispatcher import Dispatcher
 from sidecar.delivery.ledger import Ledger
 from sidecar.delivery.outbound import Outbound
 from sidecar.delivery.upkeep import Upkeep
+from sidecar.events.relays import Relays
 from sidecar.metrics import Metrics
 from sidecar.policy.solo import Solo
+from sidecar.store.outbox import Outbox
 from sidecar.store.partition import Partition
 from sidecar.store.scripts import Scripts
 from sidecar.store.store import Store, open_store
@@ -38,6 +40,7 @@ class Gate:
         self._dispatchers: list[Dispatcher] = []
         self._dispatching = Tasks()
         self._loops = Tasks()
+        self._relays = Relays(settings.events, metrics)
         metrics.in_flight.set_function(lambda: sum(map(len, self.ledger.leases.values())))
 
     async def why_not_ready(self) -> str | None:
@@ -46,7 +49,12 @@ class Gate:
         probes = [partition.why_not_ready() for partition in self.store.partitions.values()]
         return next(filter(None, await asyncio.gather(*probes)), None)
 
+    async def sinks_caught_up(self, within: float) -> bool:
+        """Waits until the sinks have every event made so far. False if `within` seconds pass."""
+        return await self._relays.caught_up(within)
+
     async def start(self, partition: Partition) -> None:
+        await self._relays.start(Outbox(partition.session))
         dispatcher = Dispatcher(partition, self.courier, lambda: self.settings, self.metrics)
         upkeep = Upkeep(partition, self.ledger, self.metrics, partial(dispatcher.wake, 0))
         self._dispatchers.append(dispatcher)
@@ -71,6 +79,7 @@ class Gate:
             for send_id, _ in leases:
                 logs.warning("result_not_written", send_id=send_id)
         await self._loops.cancel()
+        await self._relays.aclose()
 
 
 @asynccontextmanager

@@ -32,8 +32,14 @@ function events.of_repeat(entry, twin)
   }
 end
 
-function events.emit(event)
+-- Any event needs an id, a status and a time. `time` and each `*_at` are in milliseconds.
+function events.append(event)
   redis.call('XADD', events.KEY, '*', 'event', cjson.encode(event))
+end
+
+-- Appends a send's outcome, and counts it.
+function events.emit(event)
+  events.append(event)
   local kind = table.concat({ event.route or '', event.status, event.reason or '' }, ':')
   call.outcomes[kind] = (call.outcomes[kind] or 0) + 1
 end

@@ -1,13 +1,75 @@
--- outbox: how long events stay in the stream.
+--[[ outbox: which events each sink still lacks, and how long events stay in the stream.
+    sinks            each registered sink, as JSON. cursor: the last entry that it took;
+                     passed: how many of the stream's entries are at or before the cursor;
+                     holds: how many it took and has not delivered; paused_until; missed_since
+    sink:<name>:held a copy of those, so that one event which keeps failing pins nothing
+    sink:<name>:due  when each of them is next given to a relay
+]]
 --! include events
 
 local outbox = {}
+do
+  local SINKS, MOST_TRIMMED = prefix .. 'sinks', 10000
 
-function outbox.trim()
-  redis.call('XTRIM', events.KEY, 'MINID', '~', string.format('%.0f', now - plan.retention))
-end
+  function outbox.keys(name)
+    return prefix .. 'sink:' .. name .. ':held', prefix .. 'sink:' .. name .. ':due'
+  end
 
--- Whether a sink is so far behind that new sends must be refused.
-function outbox.is_backed_up()
-  return false
+  function outbox.save(name, sink)
+    redis.call('HSET', SINKS, name, cjson.encode(sink))
+  end
+
+  function outbox.forget(name)
+    redis.call('HDEL', SINKS, name)
+    redis.call('UNLINK', outbox.keys(name))
+  end
+
+  function outbox.sinks()
+    local flat, sinks = redis.call('HGETALL', SINKS), {}
+    for i = 1, #flat, 2 do sinks[flat[i]] = cjson.decode(flat[i + 1]) end
+    return sinks
+  end
+
+  -- Every sink, now with the caller's. A new one starts at the oldest event that is kept.
+  function outbox.register()
+    local sinks = outbox.sinks()
+    for name in pairs(plan.sinks) do
+      if not sinks[name] or sinks[name].missed_since then
+        sinks[name] = sinks[name] or { cursor = '0-0', passed = 0, holds = 0 }
+        sinks[name].missed_since = nil
+        outbox.save(name, sinks[name])
+      end
+    end
+    return sinks
+  end
+
+  function outbox.backlog(sink)
+    return redis.call('XLEN', events.KEY) - sink.passed + sink.holds
+  end
+
+  -- Whether a sink is so far behind that new sends must be refused.
+  function outbox.is_backed_up()
+    for _, sink in pairs(outbox.sinks()) do
+      if outbox.backlog(sink) >= plan.max_backlog then return true end
+    end
+    return false
+  end
+
+  local function trim_to(strategy, threshold, most)
+    if most <= 0 then return 0 end -- to Redis, LIMIT 0 means no limit
+    return redis.call('XTRIM', events.KEY, strategy, '~', string.format('%.0f', threshold), 'LIMIT', most)
+  end
+
+  -- Trimming starts at the oldest entry, so a limit on its count keeps it behind every cursor.
+  function outbox.trim()
+    local sinks, most = outbox.register(), MOST_TRIMMED
+    for _, sink in pairs(sinks) do most = min(most, sink.passed) end
+    local trimmed = trim_to('MINID', max(0, now - plan.retention), most)
+    trimmed = trimmed + trim_to('MAXLEN', plan.max_backlog, most - trimmed)
+    if trimmed == 0 then return end
+    for name, sink in pairs(sinks) do
+      sink.passed = sink.passed - trimmed
+      outbox.save(name, sink)
+    end
+  end
 end

@@ -10,6 +10,7 @@ from typing import Any
 from sidecar.vendors import adapter_class
 
 from .credentials import credential_problems
+from .events import event_problems
 from .listeners import listener_problems
 from .problems import Problem, nearest
 from .schema import LimitTable, RouteTable
@@ -32,6 +33,8 @@ def broken_relations(document: Written, environ: Mapping[str, str]) -> Iterator[
     if document.get("routes", {}) == {}:
         yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
     yield from _routes(document, environ)
+    if isinstance(events := document.get("events"), dict):
+        yield from event_problems(events)
     for name, table in named_tables(document, "classes").items():
         if name == DEFAULT_CLASS and "match" in table:
             cause = "the default class takes what no other class matches, so it has no match."

@@ -58,7 +58,7 @@ class RedisTable(Table):
 
 class EventsTable(Table):
     webhook_url: v.WebhookUrl | None = key("Where each event is posted.")
-    webhook_secret: v.Text | None = key("The secret that signs those posts.")
+    webhook_secret: v.WebhookSecret | None = key("The secret that signs those posts.")
     directory: v.Text | None = key("A folder that gets one JSON file for each event.")
     skipped: v.Flag = key("Whether each repeat makes an event too.", False)
     max_backlog: v.PositiveCount = key("The most events that a sink may be behind.", 1_000_000)

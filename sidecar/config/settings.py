@@ -68,6 +68,11 @@ class Events:
     skipped: bool
     max_backlog: int
 
+    @property
+    def sinks(self) -> list[str]:
+        targets = {"webhook": self.webhook_url, "directory": self.directory}
+        return [name for name, target in targets.items() if target]
+
 
 @dataclass(frozen=True, slots=True)
 class Handling:

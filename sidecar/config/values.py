@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, PlainValidator, ValidationInfo
 from sidecar.vendors import adapter_class, vendor_names
 from sidecar.vendors.addresses import normalise_sender
 
+from .events import signing_key
 from .problems import FromEnvironment, quote, suggest
 from .settings import Address
 from .units import LARGEST_NUMBER, parse_duration, parse_rate, parse_size
@@ -30,6 +31,12 @@ def _text(value: object) -> str:
     if "\0" in value:
         raise ValueError("must not hold a NUL character.")
     return value.strip()
+
+
+def _webhook_secret(value: object) -> str:
+    secret = _text(value)
+    signing_key(secret)
+    return secret
 
 
 def _secret(value: object) -> str:
@@ -208,6 +215,7 @@ Quota = Annotated[tuple[float, float], PlainValidator(_quota)]
 HostPort = Annotated[Address, PlainValidator(parse_address)]
 Upstream = Annotated[str, PlainValidator(_upstream)]
 WebhookUrl = Annotated[str, PlainValidator(lambda value: _url(value, ("https", "http")).geturl())]
+WebhookSecret = Annotated[str, PlainValidator(_webhook_secret)]
 RedisUrl = Annotated[str, PlainValidator(_redis_url)]
 Vendor = Annotated[str, PlainValidator(_vendor)]
 Country = Annotated[str, PlainValidator(_country)]

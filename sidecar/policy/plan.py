@@ -47,6 +47,7 @@ def make_plan(
         "dead_letter_retention": settings.server.dead_letter_retention * 1000,
         "max_dead_letters": settings.server.max_dead_letters,
         "skipped_events": settings.events.skipped,
+        "sinks": _as_set(settings.events.sinks),
         "max_backlog": settings.events.max_backlog,
     }
 

@@ -1,0 +1,12 @@
+#!lua flags=no-writes
+--[[ read_events: a page of the event stream.
+  Args    after: an entry id; most
+  Returns {entry id, blob} for each event, oldest first
+]]
+--! include events
+
+local page = {}
+for i, entry in ipairs(redis.call('XRANGE', events.KEY, '(' .. args.after, '+', 'COUNT', args.most)) do
+  page[i] = { entry[1], call.attach(entry[2][2]) }
+end
+return call.respond(page)

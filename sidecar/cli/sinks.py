@@ -1,0 +1,56 @@
+"""`sendgate sinks`"""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from sidecar.cli._options import config_option, json_option
+from sidecar.config.load import load_settings
+from sidecar.config.settings import Settings
+from sidecar.errors import BadInput
+from sidecar.metrics import Metrics
+from sidecar.store.outbox import Outbox
+from sidecar.store.store import open_store
+
+
+@click.command()
+@config_option
+@json_option
+@click.option(
+    "--drop",
+    type=click.Choice(["webhook", "directory"]),
+    help="Give up the events that a sink lacks, once it is out of every config.",
+)
+def command(config_path: Path, as_json: bool, drop: str | None) -> None:
+    """Show how far behind each event sink is."""
+    settings = load_settings(config_path)
+    if drop in settings.events.sinks:
+        raise BadInput(f"{config_path} still has the {drop} sink. Take it out of [events] first.")
+    rows = asyncio.run(_rows(settings, drop or ""))
+    if as_json:
+        click.echo(orjson.dumps({"sinks": rows}))
+    else:
+        click.echo("\n".join(map(_line, rows)) or "No sink is registered.")
+
+
+async def _rows(settings: Settings, drop: str) -> list[dict[str, Any]]:
+    async with open_store(settings, Metrics()) as store:
+        return [
+            {
+                "partition": name,
+                "sink": sink.name,
+                "backlog": sink.backlog,
+                "lag_seconds": round(sink.lag, 3),
+                "dropped": sink.dropped,
+            }
+            for name, partition in store.partitions.items()
+            for sink in (await Outbox(partition.session).survey(drop=drop)).sinks
+        ]
+
+
+def _line(row: dict[str, Any]) -> str:
+    ending = "dropped" if row["dropped"] else f"lag {row['lag_seconds']:.0f}s"
+    return f"{row['sink']} in partition {row['partition']}: backlog {row['backlog']}, {ending}"

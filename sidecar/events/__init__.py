@@ -1,0 +1,1 @@
+"""Relays from the event stream to sinks."""

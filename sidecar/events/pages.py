@@ -1,0 +1,68 @@
+"""Pages of events, merged by time across partitions."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sidecar.errors import BadInput
+from sidecar.events.shape import published
+from sidecar.store.outbox import Event, Outbox, Position
+
+_START = Position(0, 0)
+_ENTRIES_A_READ = 500
+_MOST_READS = 10
+_CURSOR_PART = re.compile(r"(.+):([0-9]{1,15}-[0-9]{1,15})")
+
+
+@dataclass(slots=True)
+class Page:
+    events: list[Event]
+    next: str
+    more: bool
+
+
+async def read_page(
+    outboxes: Sequence[Outbox], after: str, limit: int, filters: Mapping[str, str]
+) -> Page:
+    """Looks at a bounded number of entries, so a page may be short and still have `more`."""
+    places = {outbox.partition: _START for outbox in outboxes} | _parsed(after)
+    most = _ENTRIES_A_READ if filters else min(limit + 1, _ENTRIES_A_READ)
+    events: list[Event] = []
+    for _ in range(_MOST_READS):
+        entries, more = await _merged(outboxes, places, most)
+        for position, partition, event in entries:
+            if all(event.get(name) == value for name, value in filters.items()):
+                if len(events) == limit:
+                    return Page(events, _cursor(places), more=True)
+                events.append(published(event))
+            places[partition] = position
+        if not more:
+            break
+    return Page(events, _cursor(places), more)
+
+
+async def _merged(
+    outboxes: Sequence[Outbox], places: Mapping[str, Position], most: int
+) -> tuple[list[tuple[Position, str, Event]], bool]:
+    entries, ends = [], []
+    for outbox in outboxes:
+        found = await outbox.read(places[outbox.partition], most)
+        entries += [(position, outbox.partition, event) for position, event in found]
+        if len(found) == most:
+            ends.append(found[-1][0])
+    if ends:  # past the first full read's end, an older event may still be unread
+        entries = [entry for entry in entries if entry[0] <= min(ends)]
+    return sorted(entries, key=lambda entry: entry[:2]), bool(ends)
+
+
+def _parsed(cursor: str) -> dict[str, Position]:
+    places = {}
+    for part in cursor.split(",") if cursor else ():
+        if not (found := _CURSOR_PART.fullmatch(part)):
+            raise BadInput('after: not a cursor. Give the "next" of an earlier page.')
+        places[found[1]] = Position.parse(found[2])
+    return places
+
+
+def _cursor(places: Mapping[str, Position]) -> str:
+    return ",".join(f"{partition}:{position}" for partition, position in places.items())

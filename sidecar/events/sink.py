@@ -1,0 +1,24 @@
+"""What a relay needs of a sink."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from sidecar.store.outbox import Event
+
+
+class SinkFailed(Exception):
+    """Its text is logged, so it holds no URL and nothing that a receiver wrote."""
+
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+class Sink(Protocol):
+    name: str
+    batch_size: int
+
+    async def deliver(self, events: Sequence[Event]) -> None:
+        """Returns once the sink has them all, or raises SinkFailed."""
+
+    async def aclose(self) -> None: ...
