@@ -3,9 +3,11 @@
   Args    sidecar, token
           most      how many to take
           reserved  how many of those only the highest configured priority may take
+          room      bytes for chunked payloads. The last one taken may pass it, so any size can go
   Moves   queued -> sending; queued -> dead_lettered or returned, for a head past its deadline
   Returns grants: {id, lease, route, class, payload, blob (unless chunked), left, waited,
-                   takes_stand_in, account, token (a blob to use in place of its own)}
+                   chunked_bytes, takes_stand_in, account,
+                   token (a blob to use in place of its own)}
           next_in: ms until it is worth calling again; absent if nothing is queued for the caller
   Replay  the same token gets the same sends, where they are still under those leases
 ]]
@@ -14,6 +16,8 @@
 
 local steps_left = 3 * args.most + 32 -- lanes looked at; bounds the call
 local granted, next_at = {}, nil
+local bytes_left = args.room or math.huge
+local NO_ROOM_PAUSE = 50 -- ms; short, since another sidecar may have the room
 
 local function wake_by(moment)
   if moment then next_at = min(next_at or moment, moment) end
@@ -45,6 +49,7 @@ local function grant(view, lane, by_search)
   if by_search then correct_path(lane, view, due) end
   queue.remove(send, true)
   granted[#granted + 1] = send
+  if send.chunked then bytes_left = bytes_left - send.bytes end
 end
 
 -- Serves a lane's head, or moves it aside. Gives its view if the whole lane has to wait.
@@ -57,7 +62,12 @@ local function try_lane(lane, by_search)
     return outcomes.expire(send)
   end
   local view = guards.inspect_queued(send)
-  if view.ready <= now then return grant(view, lane, by_search) end
+  if view.ready <= now then
+    if bytes_left > 0 or not send.chunked then return grant(view, lane, by_search) end
+    view.no_room = true
+    correct_path(lane, view, now + NO_ROOM_PAUSE)
+    return view
+  end
 
   guards.await(view)
   local own_wait = 0
@@ -81,7 +91,7 @@ local function step(waiting)
     waiting.passed_over = true
     if view.held > now then
       tree.set_due(waiting.overdue, view.held)
-    elseif guards.is_starving(waiting.name, view) then
+    elseif not view.no_room and guards.is_starving(waiting.name, view) then
       guards.post(view, true)
     end
   else
@@ -163,6 +173,7 @@ for i, send in ipairs(granted) do
     payload = send.payload or send.id, left = ends - now, waited = now - send.created,
     account = send.account, token = token and call.attach(token),
     takes_stand_in = send.stand_in or not send.hold_until,
+    chunked_bytes = send.chunked and send.bytes or nil,
     blob = not send.chunked and call.attach(redis.call('GET', sends.payload_key(send))) or nil,
   }
 end

@@ -2,33 +2,82 @@
 
 import asyncio
 import gc
+import resource
 import signal
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-import uvloop
 
 from sidecar import logs
 from sidecar.cli._options import config_option
-from sidecar.config.load import load_settings
-from sidecar.config.settings import Settings
-from sidecar.server import open_sidecar
+
+if TYPE_CHECKING:
+    from sidecar.config.settings import Settings
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_OTHER_FILES = 4096  # vendor and Redis connections, and callers that are being refused
 
 
 @click.command()
 @config_option
 def command(config_path: Path) -> None:
     """Run the proxy until SIGTERM or Ctrl-C."""
-    settings = load_settings(config_path)
-    logs.set_up(settings.server.log_level)
-    uvloop.run(_serve(settings))
+    signals = _StopSignals()
+    # These take most of the start-up, during which a stop must be clean too.
+    import uvloop
+
+    from sidecar.config.load import load_settings
+
+    try:
+        settings = load_settings(config_path)
+        logs.set_up(settings.server.log_level)
+        _allow_open_files(2 * settings.server.max_connections + _OTHER_FILES)
+        uvloop.run(_serve(settings, signals))
+    finally:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+    logs.info("stopped")
 
 
-async def _serve(settings: Settings) -> None:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with open_sidecar(settings) as sidecar:
+class _StopSignals:
+    """Counts them, also while there is no event loop."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._wake: Callable[[], object] | None = None
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self._count += 1
+        if self._wake:
+            self._wake()
+
+    async def reach(self, count: int) -> None:
+        loop, noted = asyncio.get_running_loop(), asyncio.Event()
+        self._wake = lambda: loop.call_soon_threadsafe(noted.set)
+        try:
+            while self._count < count:
+                await noted.wait()
+                noted.clear()
+        finally:
+            self._wake = None
+
+
+async def _serve(settings: "Settings", signals: _StopSignals) -> None:
+    from sidecar.server import open_sidecar
+
+    first_signal = asyncio.create_task(signals.reach(1))
+    async with AsyncExitStack() as stack:
+        starting = asyncio.create_task(stack.enter_async_context(open_sidecar(settings)))
+        await asyncio.wait([starting, first_signal], return_when=asyncio.FIRST_COMPLETED)
+        if starting.cancel():  # it undoes what it has done so far
+            await asyncio.wait([starting])
+            return
+        sidecar = starting.result()
         gc.freeze()  # a full collection over the libraries would stall dispatch for tens of ms
         logs.info(
             "ready",
@@ -37,6 +86,18 @@ async def _serve(settings: Settings) -> None:
             routes=[*settings.routes],
             route_urls=sidecar.route_urls,
         )
-        await stop.wait()
-        logs.info("stopping")
-    logs.info("stopped")
+        await first_signal
+        sidecar.gate.stopping = True
+        grace = sidecar.gate.settings.server.shutdown_grace
+        logs.info("stopping", grace=grace)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(signals.reach(2), grace)
+
+
+def _allow_open_files(wanted: int) -> None:
+    """Many systems start a process with a limit far below `max_connections`."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < allowed:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))

@@ -10,6 +10,7 @@ from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes, Settings
 
 from sidecar import logs
+from sidecar.proxy.callers import Callers
 from sidecar.proxy.http2 import Peer, split_fields
 
 Answer = tuple[int, Mapping[str, str], bytes]
@@ -31,6 +32,7 @@ class Stream:
         head, self.headers = split_fields(event.headers)
         self.method, self.target = head[":method"], head.get(":path", "")
         self.transport = transport
+        self.complete = False
         self.pieces: asyncio.Queue[bytes | ConnectionError | None] = asyncio.Queue()
 
     async def body(self) -> AsyncIterator[bytes]:
@@ -44,7 +46,18 @@ class Stream:
 class ServerConnection(asyncio.Protocol):
     """A `patient` one lets handlers finish when the caller has gone, and keeps callers waiting."""
 
-    def __init__(self, transport: asyncio.Transport, handler: Handler, *, patient: bool) -> None:
+    def __init__(
+        self,
+        transport: asyncio.Transport,
+        handler: Handler,
+        *,
+        patient: bool,
+        callers: Callers | None = None,
+    ) -> None:
+        self._callers = callers
+        self._mid_frame_since: float | None = None
+        self._greeted = False
+        self._last_words: bytes | None = None
         self.transport = transport
         self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._handler, self._patient = handler, patient
@@ -66,11 +79,15 @@ class ServerConnection(asyncio.Protocol):
         h2.initiate_connection()
         h2.increment_flow_control_window(_WINDOW)
         self._peer.flush()
+        if self._callers:
+            self._callers.arrive(self.transport).conversation = self
         if self._patient:
             self._beat()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost = True
+        if self._callers:
+            self._callers.leave(self.transport)
         if self._heartbeat:
             self._heartbeat.cancel()
         for stream_id in self._open:
@@ -81,12 +98,29 @@ class ServerConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             for event in self._peer.h2.receive_data(data):
+                self._greeted, self._mid_frame_since = True, None
                 self._on(event)
         except ProtocolError:
             self._peer.flush()  # h2 has queued a GOAWAY that says why
             self.transport.close()
         self._peer.flush()
         self._peer.announce_change()
+
+    def pause_writing(self) -> None:
+        self.transport.pause_reading()  # or a caller that never reads could pile up answers
+
+    def resume_writing(self) -> None:
+        self.transport.resume_reading()
+
+    def check_pace(self, now: float, patience: float) -> None:
+        buffer = self._peer.h2.incoming_buffer  # h2 has no event for a head that has begun
+        if self._greeted and not buffer._headers_buffer and not buffer._data:
+            self._mid_frame_since = None
+        elif self._mid_frame_since is None:
+            self._mid_frame_since = now
+        elif now - self._mid_frame_since > patience:
+            self._last_words = b"sendgate: the headers did not arrive within server.client_timeout"
+            self.drain()
 
     def drain(self) -> None:
         """Refuses new streams, answers the open ones, then sends GOAWAY and closes.
@@ -131,7 +165,9 @@ class ServerConnection(asyncio.Protocol):
 
     def _feed(self, stream_id: int, piece: bytes | ConnectionError | None) -> None:
         if stream_id in self._open:
-            self._open[stream_id][0].pieces.put_nowait(piece)
+            stream = self._open[stream_id][0]
+            stream.complete |= piece is None
+            stream.pieces.put_nowait(piece)
 
     def _abandon(self, stream_id: int) -> None:
         self._feed(stream_id, ConnectionResetError())
@@ -147,7 +183,8 @@ class ServerConnection(asyncio.Protocol):
         if not self._peer.is_open(stream_id):
             return
         body = b"" if stream.method == "HEAD" else body
-        patience = None if self._returns_credit else CREDIT_WAIT
+        longest = self._callers.patience if self._callers else None
+        patience = longest if self._returns_credit else CREDIT_WAIT
         try:
             await self._peer.send(stream_id, {":status": str(status)}, headers, body, patience)
         except TimeoutError:
@@ -175,7 +212,9 @@ class ServerConnection(asyncio.Protocol):
             if not self.finished.done():
                 self.finished.set_result(None)
         elif self._draining and not self.transport.is_closing():
-            self._peer.h2.close_connection(last_stream_id=self._last_accepted)
+            self._peer.h2.close_connection(
+                additional_data=self._last_words, last_stream_id=self._last_accepted
+            )
             self._peer.flush()
             self.transport.close()
 

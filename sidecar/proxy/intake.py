@@ -16,6 +16,8 @@ from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unread
 
 MAX_TENANT = 128
 MAX_KEY = 256
+MAX_HEAD = 32 << 10
+MAX_HEADERS = 100
 
 
 class BadRequest(Exception):
@@ -24,6 +26,15 @@ class BadRequest(Exception):
     def __init__(self, status: int, why: str, retry_after: float | None = None) -> None:
         super().__init__(why)
         self.problem = Problem(status, f"sendgate: {why}", retry_after)
+
+
+def head_too_large() -> BadRequest:
+    limit = f"{MAX_HEADERS} headers, and {MAX_HEAD} bytes with the path"
+    return BadRequest(431, f"the headers are over the limit of {limit}")
+
+
+def too_slow(part: str) -> BadRequest:
+    return BadRequest(408, f"the {part} did not arrive within server.client_timeout")
 
 
 def refuse(gate: Gate, route: Route, request: Request, problem: Problem) -> Reply:

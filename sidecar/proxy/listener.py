@@ -1,16 +1,22 @@
 """HTTP in: finds a call's route, checks who may call, and reads the body within its limit."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from sidecar.config.settings import Route
 from sidecar.gate import Gate
 from sidecar.proxy import intake
+from sidecar.proxy.callers import Callers
 from sidecar.proxy.headers import end_to_end
-from sidecar.proxy.intake import BadRequest
+from sidecar.proxy.http1_server import response_of
+from sidecar.proxy.intake import MAX_HEAD, MAX_HEADERS, BadRequest
+from sidecar.proxy.memory import Memory, Share
 from sidecar.proxy.shared_token import take_token
 from sidecar.vendors.base import Reply, Request
 from sidecar.vendors.replies import json_reply, printable
@@ -23,57 +29,120 @@ _REQUEST_LINE = re.compile(r"[A-Z-]+ [^\x00-\x20\x7f]+")
 _NO_TOKEN = "this sidecar has a server.token. Show it in a Sendgate-Token header"
 
 
+@dataclass(slots=True)
+class _Arrival:
+    """A request whose head is here, by either version of HTTP."""
+
+    method: str
+    target: str
+    headers: Mapping[str, str]
+    body: AsyncIterator[bytes]
+    complete: bool  # its body is here too
+    transport: asyncio.BaseTransport | None
+
+
 class Listener:
     """Serves every route under its name, or else `only_route` at the vendor's own paths."""
 
-    def __init__(self, gate: Gate, only_route: str | None = None) -> None:
+    def __init__(
+        self, gate: Gate, callers: Callers, memory: Memory, only_route: str | None = None
+    ) -> None:
         self._gate = gate
+        self._callers = callers
+        self._memory = memory
         self._only_route = only_route
 
     async def http1(self, incoming: web.BaseRequest) -> web.Response:
-        reply = await self._answer(
-            incoming.method, incoming.raw_path, incoming.headers, _pieces(incoming)
+        arrival = _Arrival(
+            incoming.method,
+            incoming.raw_path,
+            incoming.headers,
+            _pieces(incoming),
+            incoming.content.is_eof(),
+            incoming.transport,
         )
-        return web.Response(status=reply.status, headers=reply.headers, body=reply.body)
+        return response_of(await self._answer(arrival))
 
     async def http2(self, stream: "Stream") -> "Answer":
         # HTTP/2 can carry what an HTTP/1.1 request line to the vendor could not.
         if _REQUEST_LINE.fullmatch(f"{stream.method} {stream.target}"):
-            reply = await self._answer(stream.method, stream.target, stream.headers, stream.body())
+            arrival = _Arrival(
+                stream.method,
+                stream.target,
+                stream.headers,
+                stream.body(),
+                stream.complete,
+                stream.transport,
+            )
+            reply = await self._answer(arrival)
         else:
             reply = self._plain_error(400, "the method or the path is malformed")
         return reply.status, reply.headers, reply.body
 
-    async def _answer(
-        self, method: str, target: str, headers: Mapping[str, str], body: AsyncIterator[bytes]
-    ) -> Reply:
+    def refuse_unparsed(self, first_bytes: bytes, bad: BadRequest) -> Reply:
+        """In the vendor's shape, if the first bytes show the route."""
+        line = _REQUEST_LINE.match(first_bytes.decode("ascii", "replace"))
+        method, _, target = (line[0] if line else "POST /").partition(" ")
+        name, _, target = self._split(target) or ("", "", "")
+        if route := self._gate.settings.routes.get(name):
+            request = Request(method, target, end_to_end({}), b"")
+            reply = intake.refuse(self._gate, route, request, bad.problem)
+        else:
+            reply = self._plain_error(bad.problem.status, str(bad))
+        reply.headers["Connection"] = "close"
+        return reply
+
+    def _split(self, target: str) -> tuple[str, str, str] | None:
+        """The route, the class and the vendor's path. None for an absolute URL, or "*"."""
         base = _BASE_URL.match(target)
-        if not base:  # an absolute URL, or "*"
+        if not base:
+            return None
+        if self._only_route:
+            return self._only_route, "", target
+        return base[1], base[2] or "", "/" + target[base.end() :]
+
+    async def _answer(self, arrival: _Arrival) -> Reply:
+        headers = arrival.headers
+        if not (parts := self._split(arrival.target)):
             return self._plain_error(400, "sendgate is a base URL, not an HTTP proxy")
         if "Origin" in headers or "Sec-Fetch-Site" in headers:
             return self._plain_error(403, "requests from a browser are refused")
-        if self._only_route:
-            name, class_name = self._only_route, ""
-        else:
-            name, class_name, target = base[1], base[2] or "", "/" + target[base.end() :]
+        name, class_name, target = parts
         route = self._gate.settings.routes.get(name)
-        request = Request(method, target, end_to_end(headers), b"")
+        request = Request(arrival.method, target, end_to_end(headers), b"")
         allowed = self._shows_token(request, route)
         if route is None:
             if not allowed:
                 return self._plain_error(401, _NO_TOKEN)
             routes = ", ".join(f"/{name}" for name in self._gate.settings.routes)
             return self._plain_error(404, f'no route "{name[:64]}". The routes are: {routes}')
+        head_size = len(arrival.target) + sum(map(len, headers)) + sum(map(len, headers.values()))
+        share = Share(self._memory, head_size)
         try:
             if not allowed:
                 also = ", or as the SDK's secret" if route.credentials is not None else ""
                 raise BadRequest(401, _NO_TOKEN + also)
-            request.body = await _read_body(body, int(headers.get("Content-Length", 0)), route)
+            if head_size > MAX_HEAD or len(headers) > MAX_HEADERS:
+                raise intake.head_too_large()
+            if not self._callers.admits(arrival.transport):
+                raise BadRequest(503, "server.max_connections are open already", 1)
+            request.body = await self._receive(arrival, route, share)
+            return await intake.handle(self._gate, route, class_name, request)
         except BadRequest as bad:
             reply = intake.refuse(self._gate, route, request, bad.problem)
             reply.headers["Connection"] = "close"  # the rest of the body is never read
             return reply
-        return await intake.handle(self._gate, route, class_name, request)
+        finally:
+            share.release()
+
+    async def _receive(self, arrival: _Arrival, route: Route, share: Share) -> bytes:
+        if arrival.complete:
+            return await _read_body(arrival, route, share)
+        try:
+            async with asyncio.timeout(self._callers.patience):
+                return await _read_body(arrival, route, share)
+        except TimeoutError:
+            raise intake.too_slow("body") from None
 
     def _shows_token(self, request: Request, route: Route | None) -> bool:
         token = self._gate.settings.server.token
@@ -95,18 +164,19 @@ async def _pieces(incoming: web.BaseRequest) -> AsyncIterator[bytes]:
         yield await incoming.content.readany()
 
 
-async def _read_body(body: AsyncIterator[bytes], stated_size: int, route: Route) -> bytes:
+async def _read_body(arrival: _Arrival, route: Route, share: Share) -> bytes:
     def require_fit(size: int) -> None:
         if size > route.max_body:
             raise BadRequest(413, f"the body is over this route's max_body, {route.max_body} bytes")
+        share.cover(size)
 
-    require_fit(stated_size)
+    require_fit(int(arrival.headers.get("Content-Length", 0)))
     pieces, size = [], 0
     try:
-        async for piece in body:
+        async for piece in arrival.body:
             pieces.append(piece)
             size += len(piece)
             require_fit(size)
-    except (ConnectionError, web.RequestPayloadError):
+    except (ConnectionError, web.RequestPayloadError, HttpProcessingError):
         raise BadRequest(400, "the body was cut short") from None
     return b"".join(pieces)

@@ -3,20 +3,27 @@
 import asyncio
 import socket
 import ssl
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
 from sidecar.config.settings import Settings
 from sidecar.errors import BadInput
 from sidecar.gate import Gate
+from sidecar.proxy.callers import Callers
 from sidecar.proxy.certificate import server_context
+from sidecar.proxy.http1_server import Http1Connection
 from sidecar.proxy.listener import Listener
-from sidecar.proxy.sockets import bind, url_of
+from sidecar.proxy.memory import Memory
+from sidecar.proxy.sockets import BACKLOG, accept_waiting, bind, url_of
 from sidecar.proxy.versions import BothVersions, http2_installed
 
 _TLS_GOODBYE = 1  # an idle client never answers close_notify, and must not delay a stop
+_TIME_TO_SETTLE = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,40 +59,68 @@ def bind_ports(settings: Settings, stack: ExitStack) -> list[Port]:
     return ports
 
 
+@dataclass(frozen=True, slots=True)
+class _Served:
+    port: Port
+    accepting: asyncio.Server
+    protocol: Callable[[], asyncio.Protocol]
+    http1: web.Server
+    both: BothVersions
+
+
 class Serving:
     """Answers calls on ports, until it is closed."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate = gate
-        self._accepting: list[asyncio.Server] = []
-        self._http1: list[web.Server] = []
-        self._http2: list[BothVersions] = []
+        self._callers = Callers(lambda: gate.settings.server)
+        self._memory = Memory(lambda: gate.settings.server.max_buffered)
+        self._served: list[_Served] = []
 
     async def start(self, port: Port) -> None:
-        listener = Listener(self._gate, port.route)
-        http1 = web.Server(listener.http1, access_log=None, auto_decompress=False)
-        both = BothVersions(http1, listener.http2, patient=True)
-        self._http1.append(http1)
-        self._http2.append(both)
-        self._accepting.append(
-            await asyncio.get_running_loop().create_server(
-                both if port.http2 else http1,
-                sock=port.listening,
-                backlog=1024,
-                ssl=port.tls,
-                ssl_shutdown_timeout=_TLS_GOODBYE if port.tls else None,
-            )
+        listener = Listener(self._gate, self._callers, self._memory, port.route)
+        http1 = web.Server(listener.http1)
+        only_http1 = partial(Http1Connection, http1, self._callers, listener.refuse_unparsed)
+        both = BothVersions(only_http1, listener.http2, patient=True, callers=self._callers)
+        protocol: Callable[[], asyncio.Protocol] = both if port.http2 else only_http1
+        accepting = await asyncio.get_running_loop().create_server(
+            protocol, sock=port.listening.dup(), backlog=BACKLOG, **self._tls_options(port)
         )
+        self._served.append(_Served(port, accepting, protocol, http1, both))
 
     async def aclose(self) -> None:
         """Every port stops accepting at once, and calls in progress get their answers."""
-        within = max(route.timeout for route in self._gate.settings.routes.values()) + 5
-        for accepting in self._accepting:
-            accepting.close()
-        await asyncio.sleep(0)  # lets a call that has just arrived reach its handler
-        for http1 in self._http1:
-            http1.pre_shutdown()
-        await asyncio.gather(
-            *(both.drain(within) for both in self._http2),
-            *(http1.shutdown(within) for http1 in self._http1),
+        settings = self._gate.settings
+        within = settings.server.client_timeout + _TIME_TO_SETTLE
+        within += max(
+            route.timeout + handling.hold
+            for route in settings.routes.values()
+            for handling in route.handling.values()
         )
+        adoptions = []
+        for served in self._served:
+            served.accepting.close()
+            adoptions += [self._adopt(served, s) for s in accept_waiting(served.port.listening)]
+            served.port.listening.close()
+        await asyncio.gather(*adoptions)
+        await self._callers.drain(within)
+        # What is left are calls whose callers have hung up.
+        await asyncio.gather(
+            *(served.both.drain(within) for served in self._served),
+            *(served.http1.shutdown(within) for served in self._served),
+        )
+
+    async def _adopt(self, served: _Served, connection: socket.socket) -> None:
+        with suppress(OSError):
+            await asyncio.get_running_loop().connect_accepted_socket(
+                served.protocol, connection, **self._tls_options(served.port)
+            )
+
+    def _tls_options(self, port: Port) -> dict[str, Any]:
+        if not port.tls:
+            return {}
+        return {
+            "ssl": port.tls,
+            "ssl_handshake_timeout": self._callers.patience,
+            "ssl_shutdown_timeout": _TLS_GOODBYE,
+        }

@@ -2,21 +2,34 @@
 
 import errno
 import socket
+from contextlib import suppress
 
 from sidecar.config.settings import Address
 from sidecar.errors import Failure
+
+BACKLOG = 1024
 
 
 def bind(address: Address, setting: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
-        return socket.create_server((address.host, address.port), family=family, backlog=1024)
+        return socket.create_server((address.host, address.port), family=family, backlog=BACKLOG)
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise Failure(
                 f"{setting}: {address} is already in use. Free that port, or pick another."
             ) from None
         raise Failure(f"{setting}: cannot listen on {address}: {error.strerror}") from None
+
+
+def accept_waiting(listening: socket.socket) -> list[socket.socket]:
+    """The connections that the kernel has taken for us. Closing the port would reset them."""
+    listening.setblocking(False)
+    waiting: list[socket.socket] = []
+    with suppress(OSError):
+        while len(waiting) <= BACKLOG:
+            waiting.append(listening.accept()[0])
+    return waiting
 
 
 def url_of(listening: socket.socket, scheme: str = "http") -> str:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, cast
 
+from sidecar.proxy.callers import Callers
+
 if TYPE_CHECKING:
     from sidecar.proxy.http2_server import Handler, ServerConnection
 
@@ -19,8 +21,14 @@ class BothVersions:
     """A protocol factory. It looks after all connections but those that it gave to `http1`."""
 
     def __init__(
-        self, http1: Callable[[], asyncio.Protocol], http2: "Handler", *, patient: bool
+        self,
+        http1: Callable[[], asyncio.Protocol],
+        http2: "Handler",
+        *,
+        patient: bool,
+        callers: Callers | None = None,
     ) -> None:
+        self.callers = callers
         self._http1, self._http2, self._patient = http1, http2, patient
         self._connections: set[ServerConnection] = set()
         self.undecided: set[asyncio.Transport] = set()
@@ -33,7 +41,9 @@ class BothVersions:
             return self._http1()
         from sidecar.proxy.http2_server import ServerConnection
 
-        connection = ServerConnection(transport, self._http2, patient=self._patient)
+        connection = ServerConnection(
+            transport, self._http2, patient=self._patient, callers=self.callers
+        )
         self._connections.add(connection)
         connection.finished.add_done_callback(lambda _: self._connections.discard(connection))
         return connection
@@ -62,9 +72,13 @@ class _FirstBytes(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._port.undecided.add(self._transport)
+        if self._port.callers:
+            self._port.callers.arrive(self._transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._port.undecided.discard(self._transport)
+        if self._port.callers:
+            self._port.callers.leave(self._transport)
 
     def data_received(self, data: bytes) -> None:
         self._first += data

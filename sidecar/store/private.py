@@ -1,6 +1,7 @@
 """The private Redis: a server from PATH, on a unix socket in `data_dir`.
 
 Every process that uses it holds a shared lock on one file. The last to leave stops the server.
+The server holds a lock of its own, which shows that it lives even when it cannot answer.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ _SOCKET = "redis.sock"
 _LONGEST_SOCKET_PATH = 100  # macOS allows 104 bytes, Linux 108
 _POLL = 0.01
 _STOP_WITHIN = 30
+_LISTEN_WITHIN = 30
 
 
 class PrivateRedis:
@@ -42,21 +44,27 @@ class PrivateRedis:
                 short.symlink_to(self._dir)
                 self._socket = short / _SOCKET
             self._users = held.enter_context((self._dir / "users.lock").open("a"))
-            async with self._alone():
-                fcntl.flock(self._users, fcntl.LOCK_SH)
-                await self._start_unless_running()
+            try:
+                async with self._alone():
+                    fcntl.flock(self._users, fcntl.LOCK_SH)
+                    await self._start_unless_running()
+            except BaseException:
+                await self._leave()
+                raise
             self._held = held.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         with self._held:
-            async with self._alone():
-                try:
+            await self._leave()
+
+    async def _leave(self) -> None:
+        async with self._alone():
+            try:
+                with suppress(BlockingIOError):  # another process still uses it
                     fcntl.flock(self._users, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    fcntl.flock(self._users, fcntl.LOCK_UN)
-                    return
-                await self._stop()
+                    await self._stop()
+            finally:
                 fcntl.flock(self._users, fcntl.LOCK_UN)
 
     async def supervise(self) -> None:
@@ -98,16 +106,30 @@ class PrivateRedis:
         finally:
             writer.close()
 
+    def _lives(self) -> bool:
+        with (self._dir / "server.lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
     async def _start_unless_running(self) -> bool:
-        started = False
-        while (answer := await self._ask("PING")) != b"+PONG\r\n":  # else it may be loading
-            if answer is None and not started:
+        log = self._dir / "redis.log"
+        started, give_up = False, time.monotonic() + _LISTEN_WITHIN
+        while (answer := await self._ask("PING")) != b"+PONG\r\n":
+            if answer is not None:  # it is loading
+                give_up = time.monotonic() + _LISTEN_WITHIN
+            elif not self._lives():
+                if started:
+                    last_lines = log.read_text(errors="replace").strip().splitlines()[-1:]
+                    raise Failure(
+                        f"The private Redis did not start: {''.join(last_lines)} (see {log})"
+                    )
                 self._spawn()
                 started = True
-            elif started and self._process and self._process.poll() is not None:
-                log = self._dir / "redis.log"
-                last_lines = log.read_text(errors="replace").strip().splitlines()[-1:]
-                raise Failure(f"The private Redis did not start: {''.join(last_lines)} (see {log})")
+            elif time.monotonic() > give_up:
+                raise Failure(f"The private Redis runs, but not on {_SOCKET} (see {log})")
             await asyncio.sleep(_POLL)
         return started
 
@@ -126,24 +148,35 @@ class PrivateRedis:
             "unixsocketperm": "700",
             "appendonly": "yes",
             "appendfsync": self._fsync,
+            "aof-load-truncated": "yes",
             "save": "",
         }
-        with (self._dir / "redis.log").open("ab") as log:
+        with (
+            (self._dir / "redis.log").open("ab") as log,
+            (self._dir / "server.lock").open("a") as lock,
+        ):
+            fcntl.flock(lock, fcntl.LOCK_EX)
             self._process = subprocess.Popen(
                 [program, *(word for name in options for word in (f"--{name}", options[name]))],
                 cwd=self._dir,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                pass_fds=[lock.fileno()],
                 start_new_session=True,  # Ctrl-C must not take it before results are written
             )
 
     async def _stop(self) -> None:
-        give_up = time.monotonic() + _STOP_WITHIN
-        with suppress(TimeoutError):
+        try:
             async with asyncio.timeout(_STOP_WITHIN):
-                await self._ask("SHUTDOWN")
-        while self._process and self._process.poll() is None:
-            if time.monotonic() > give_up:
+                # It may not listen yet, or may refuse while it cannot write its file.
+                while await self._ask("SHUTDOWN") or self._lives():
+                    await asyncio.sleep(_POLL)
+        except TimeoutError:
+            logs.warning("private_redis_did_not_stop")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._ask("SHUTDOWN NOW FORCE"), 1)
+            if self._process:
                 self._process.kill()
+        while self._process and self._process.poll() is None:
             await asyncio.sleep(_POLL)

@@ -121,7 +121,7 @@ async def varied_traffic(gate, box, mark):
     assert (await gate.sms(mark, base=f"twilio.{mark}", **who)).status == 400
     assert (await gate.post(f"/{mark}")).status == 404
     assert (await gate.post(f"/twilio/{mark}")).status == 404
-    assert (await gate.post("/twilio", headers={"X-Long": mark * 2000})).status == 400
+    assert (await gate.post("/twilio", headers={"X-Long": mark * 6000})).status == 431
 
 
 async def test_callers_cannot_add_metric_series(world, box):
