@@ -1,0 +1,1 @@
+"""Breaks sidecars, Redis and the vendor under load, and checks the promises: docs/faults.md."""

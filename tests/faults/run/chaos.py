@@ -1,0 +1,177 @@
+"""The faults. Each troupe plays all of its own in a random order, again and again.
+
+Troupes do not wait for each other, so faults overlap. A fault counts once it is seen to strike.
+"""
+
+import asyncio
+import random
+import signal
+import time
+from contextlib import asynccontextmanager, suppress
+
+from sidecar.sandbox import Fault
+from tests.faults.run.record import Blow
+from tests.faults.run.workload import SENDERS, SHORT_TTL
+from tests.harness.world import eventually
+
+_PATIENCE = 90
+
+
+class Chaos:
+    def __init__(self, fleet, store, vendor, record, seed):
+        self._fleet, self._store, self._vendor = fleet, store, vendor
+        self._record, self._seed = record, seed
+        self._free = set(fleet.running)
+        self._troupes = [
+            {"freeze past the lease": self._freeze_past_lease},
+            {"SIGKILL": self._kill, "SIGSTOP": self._freeze},
+            {
+                "SCRIPT FLUSH": self._flush_scripts,
+                "Redis reply lost": self._lose_replies,
+                **{name: self._on_redis(name, act) for name, act in store.faults.items()},
+            },
+            {
+                "vendor reset": self._failing("reset", "reset"),
+                "vendor 5xx": self._failing("error", "error"),
+                "vendor throttle": self._throttle,
+                "deadline passed": self._outlast_deadline,
+            },
+        ]
+        self.kinds = [name for troupe in self._troupes for name in troupe]
+
+    async def run(self, has_enough_sends):
+        """Ends when there are enough sends, and each troupe has finished the fault in hand."""
+        async with asyncio.TaskGroup() as group:
+            for number, troupe in enumerate(self._troupes):
+                chance = random.Random(f"{self._seed} troupe {number}")
+                group.create_task(self._play(troupe, chance, has_enough_sends))
+
+    async def _play(self, troupe, chance, has_enough_sends):
+        longest_pause = 1.0  # the first round is dense, so that a short run has every fault
+        while True:
+            for name in chance.sample(list(troupe), len(troupe)):
+                until = time.monotonic() + chance.uniform(0.2, 1) * longest_pause
+                while time.monotonic() < until:
+                    if self._record.happened[name] and has_enough_sends():
+                        return
+                    await asyncio.sleep(0.05)
+                try:
+                    async with asyncio.timeout(_PATIENCE):
+                        await troupe[name](chance)
+                except TimeoutError:
+                    self._record.errors.append(f"still waiting after {_PATIENCE} s: {name}")
+                    return
+                self._record.happened[name] += 1
+            longest_pause = 10.0
+
+    @asynccontextmanager
+    async def _victim(self, chance):
+        number = chance.choice(sorted(self._free))
+        self._free.remove(number)
+        yield number
+        self._free.add(number)
+
+    async def _mid_call(self, number):
+        await self._vendor.until(lambda: self._vendor.is_serving(number), _PATIENCE)
+
+    async def _kill(self, chance):
+        async with self._victim(chance) as number:
+            await self._fleet.scrape(number)
+            await self._mid_call(number)
+            start = time.time()
+            await self._fleet.kill(number)
+            self._record.blows.append(Blow("kill", start, time.time(), number))
+            await self._fleet.start(number)
+
+    @asynccontextmanager
+    async def _frozen(self, number, kind):
+        process, start = self._fleet.running[number].process, time.time()
+        process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            process.send_signal(signal.SIGCONT)
+            self._record.blows.append(Blow(kind, start, time.time(), number))
+
+    async def _freeze(self, chance):
+        seconds = chance.choice([0.5, 1.5, 3, 12] if self._record.happened["SIGSTOP"] else [1.5, 3])
+        async with self._victim(chance) as number:
+            await self._mid_call(number)
+            async with self._frozen(number, "freeze"):
+                await asyncio.sleep(seconds)
+
+    async def _freeze_past_lease(self, chance):
+        """Until a peer has taken over the send that it holds, and finished it."""
+        async with self._victim(chance) as number:
+            sidecar, asked = self._fleet.running[number], time.time()
+            before = sum(line["event"] == "freezing" for line in sidecar.logs)
+            sidecar.process.send_signal(signal.SIGUSR1)
+            held = (await sidecar.logged("freezing", before + 1))["send_id"]
+            async with self._frozen(number, "freeze before check"):
+                await self._store.await_event(lambda event: event["send_id"] == held, asked)
+
+    def _on_redis(self, name, act):
+        async def fault(_chance):
+            start = time.time()
+            await asyncio.to_thread(act)
+            self._record.blows.append(Blow(name, start, time.time()))
+
+        return fault
+
+    async def _flush_scripts(self, _chance):
+        await self._store.flush_scripts()
+
+    async def _lose_replies(self, chance):
+        """Every reply for a moment, which fails the retry too; then single ones, by script."""
+        start, relays = time.time(), self._store.relays
+
+        def lost():
+            return sum(relay.lost for relay in relays)
+
+        for marker in chance.sample([b"EVALSHA", b'"entries"', b'"results"', b'"most"'], 4):
+            until = lost() + (8 if marker == b"EVALSHA" else chance.randint(1, 3))
+
+            def loses(request, marker=marker, until=until):
+                return marker in request and lost() < until
+
+            async def has_struck(until=until):
+                return lost() >= until
+
+            for relay in relays:
+                relay.loses = loses
+            await eventually(has_struck, _PATIENCE)
+        self._record.blows.append(Blow("replies lost", start, time.time()))
+
+    async def _strike(self, fault, outcome):
+        calls, seen = self._vendor.calls, len(self._vendor.calls)
+        self._vendor.behave(fault)
+        await self._vendor.until(
+            lambda: sum(call.outcome == outcome for call in calls[seen:]) >= (fault.times or 1),
+            _PATIENCE,
+        )
+
+    def _failing(self, kind, outcome):
+        async def fault(chance):
+            await self._strike(Fault(kind, chance.randint(1, 2), deliver=True), outcome)
+            await self._strike(Fault(kind), outcome)
+
+        return fault
+
+    async def _throttle(self, chance):
+        """An episode. A steady share of throttles would rightly drive the learned rate down."""
+        await self._strike(Fault("throttle", None, retry_after=1), "throttled")
+        await asyncio.sleep(chance.uniform(0.1, 0.4))
+        self._vendor.behave()
+
+    async def _outlast_deadline(self, _chance):
+        """Throttles the short-lived sends, while some are queued, for longer than they live."""
+        sender, since = SENDERS["brief"], time.time()
+        throttle = {"sender": sender, "scope": "sender", "retry_after": SHORT_TTL}
+        while True:
+            self._vendor.behave(
+                Fault("delay", sender=sender, seconds=0.03), Fault("throttle", **throttle)
+            )
+            with suppress(TimeoutError):
+                async with asyncio.timeout(8):
+                    await self._store.await_event(lambda e: e.get("reason") == "expired", since)
+                return self._vendor.behave()

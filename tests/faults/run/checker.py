@@ -1,0 +1,210 @@
+"""Judges a run by the vendor's record, the callers' answers and the events."""
+
+import itertools
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from tests.faults.run import limits
+from tests.faults.run.workload import MOST_IN_FLIGHT
+
+LEASE = 10.0
+RENEWAL = 2.0  # how old a live sidecar's last renewal may be
+VERDICT_TO_REDIS = 1.0  # how long a verdict may take to be written, while Redis is well
+RECONNECT = 3.0  # how long after a Redis fault a sidecar may still hold unwritten verdicts
+LONG_RUN = 10_000  # in a shorter one, the sends that are made to expire are over 1% by design
+
+
+@dataclass
+class Figure:
+    name: str
+    value: object
+    problems: list[str] = field(default_factory=list)
+
+    def __str__(self):
+        line = f"{'FAIL' if self.problems else 'ok':5}{self.name}: {self.value}"
+        return "\n".join([line, *(f"       {problem}" for problem in self.problems[:5])])
+
+
+def _none_of(name, problems):
+    problems = list(problems)
+    return Figure(name, len(problems), problems)
+
+
+def _grouped(items, key):
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _is_unknown(event):
+    return event.get("reason") == "outcome_unknown"
+
+
+class Checker:
+    def __init__(self, record):
+        self._record = record
+        self._calls = _grouped(record.calls, lambda call: call.message)
+        self._by_send = _grouped(record.events, lambda event: event["send_id"])
+        # A send that was called off before Redis saw it has no tenant.
+        self._by_message = _grouped(record.events, lambda event: event.get("tenant"))
+        self._accepted = {
+            answer.send_id: message
+            for message in record.messages.values()
+            for answer in message.answers
+            if answer.status < 300
+        }
+
+    def figures(self):
+        record = self._record
+        excused = sum(limits.after_last_check(call, record) for call in record.calls)
+        dumped = ", ".join(f"{place} {size / 1e6:.1f} MB" for place, size in record.dumped.items())
+        return [
+            Figure("sends", len(record.messages)),
+            Figure("accepted", len(self._accepted)),
+            Figure("vendor calls", len(record.calls)),
+            _none_of("duplicates", self._duplicates()),
+            _none_of("sends without exactly one terminal event", self._badly_ended()),
+            _none_of("outcomes that the vendor's record denies", self._untrue_outcomes()),
+            _none_of("limit breaches", limits.breaches(record)),
+            _none_of("late sends", limits.late_sends(record, self._by_message)),
+            self._unknowns(),
+            self._committed(),
+            _none_of("answers that belong to another request", self._foreign_answers()),
+            _none_of("secrets in the dump", record.leaks),
+            _none_of("crashes, logged errors and stalls", record.errors),
+            Figure("calls excused by a freeze after the last check", excused),
+            Figure("repeats that on_unknown = resend allows", self._allowed_repeats()),
+            Figure("searched", dumped, [f"no {p}" for p, n in record.dumped.items() if not n]),
+            Figure(
+                "what happened",
+                ", ".join(f"{kind} {record.happened[kind]}" for kind in record.required),
+                [f"never: {kind}" for kind in record.required if not record.happened[kind]],
+            ),
+        ]
+
+    def _repeats(self):
+        for calls in self._calls.values():
+            yield from itertools.pairwise(call for call in calls if call.vendor_id)
+
+    def _may_repeat(self, first, second):
+        return self._record.messages[first.message].kind == "resend" and (
+            self._in_doubt(first) or limits.after_last_check(second, self._record)
+        )
+
+    def _duplicates(self):
+        for first, second in self._repeats():
+            if not self._may_repeat(first, second):
+                yield f"{first} and {second}"
+
+    def _allowed_repeats(self):
+        return sum(self._may_repeat(*pair) for pair in self._repeats())
+
+    def _unwritten_since(self, moment):
+        """The age of the oldest verdict that a sidecar may not have written at `moment`."""
+        since = moment - VERDICT_TO_REDIS
+        for blow in sorted(self._record.blows, key=lambda blow: -blow.end):
+            if blow.start < moment and blow.end + RECONNECT > since and blow.sidecar is None:
+                since = min(since, blow.start - VERDICT_TO_REDIS)
+        return since
+
+    def _silences(self):
+        """The faults after which a sidecar's leases may lapse."""
+        return [
+            blow
+            for blow in self._record.blows
+            if blow.kind == "kill"
+            or (
+                blow.sidecar is not None
+                and blow.end - self._unwritten_since(blow.start) > LEASE - RENEWAL
+            )
+        ]
+
+    def _in_doubt(self, call):
+        """Whether a fault kept this call's verdict from Redis."""
+        return call.outcome in ("reset", "error") or any(
+            blow.sidecar == call.sidecar
+            and blow.kind != "freeze before check"
+            and call.ended >= self._unwritten_since(blow.start) - call.lag
+            and call.at <= blow.end + limits.CHECK_TO_WIRE + call.lag
+            for blow in self._silences()
+        )
+
+    def _badly_ended(self):
+        for send_id, message in self._accepted.items():
+            if send_id not in self._by_send:
+                yield f"{send_id} ({message.name}) was accepted, and has no event"
+        for send_id, events in self._by_send.items():
+            ids = [event["id"] for event in events]
+            wanted = [f"{send_id}:{n}:{event['status']}" for n, event in enumerate(events, 1)]
+            if ids != wanted or not all(map(_is_unknown, events[:-1])):
+                yield f"{ids}"
+            elif send_id in self._accepted and events[-1]["status"] == "returned":
+                yield f"accepted, and then returned to nobody: {events[-1]}"
+
+    def _untrue_outcomes(self):
+        for name in self._record.messages:
+            delivered = {call.vendor_id for call in self._calls[name]} - {None}
+            last = {event["send_id"]: event for event in self._by_message[name]}.values()
+            committed = [event for event in last if event["status"] == "committed"]
+            for event in committed:
+                if event.get("vendor_id") not in delivered:
+                    yield f"committed, but not delivered: {event}"
+            if delivered and not committed and not any(map(_is_unknown, last)):
+                yield f"{name} was delivered, but its events are {list(last)}"
+
+    def _unknowns(self):
+        """Each needs a call in doubt, or else a place among the grants of a silenced sidecar."""
+        unknowns, problems = list(filter(_is_unknown, self._record.events)), []
+        silences, grants = self._silences(), Counter()
+        for event in unknowns:
+            created, ended = event["created_at"] / 1000, event["time"] / 1000
+            calls = [call for call in self._calls[event.get("tenant")] if created < call.at < ended]
+            if any(map(self._in_doubt, calls)):
+                continue
+            holders = [
+                number
+                for number, blow in enumerate(silences)
+                if created < blow.end + VERDICT_TO_REDIS
+                and self._unwritten_since(blow.start) + LEASE - RENEWAL
+                < ended
+                < blow.end + 3 * LEASE
+                and grants[number] < MOST_IN_FLIGHT
+            ]
+            if holders and all(call.outcome == "throttled" for call in calls):
+                grants[holders[0]] += 1
+            else:
+                problems.append(f"not in flight at a fault: {event}, {calls}")
+        left = sum(_is_unknown(events[-1]) for events in self._by_send.values())
+        value = (
+            f"{len(unknowns)}, of which {len(unknowns) - left} were resolved later; "
+            f"{sum(map(self._in_doubt, self._record.calls))} calls were in flight at a fault, "
+            f"and {grants.total()} unknowns were grants that a silenced sidecar held"
+        )
+        return Figure("unknowns", value, problems)
+
+    def _committed(self):
+        ends = [(self._by_send.get(id_) or [{}])[-1] for id_ in self._accepted]
+        rest = [event for event in ends if not _is_unknown(event)]
+        committed = sum(event.get("status") == "committed" for event in rest)
+        expired = sum((e.get("class"), e.get("reason")) == ("brief", "expired") for e in rest)
+        judged = len(rest) - (0 if len(self._record.messages) >= LONG_RUN else expired)
+        value = (
+            f"{committed / max(len(rest), 1):.2%} ({committed} of {len(rest)}; "
+            f"{expired} with a short deadline expired)"
+        )
+        enough = committed >= 0.99 * judged and committed > len(self._record.messages) / 2
+        return Figure("committed, of the rest", value, [] if enough else ["too few"])
+
+    def _foreign_answers(self):
+        for message in self._record.messages.values():
+            delivered = {call.vendor_id for call in self._calls[message.name]}
+            for answer in message.answers:
+                events = self._by_send.get(answer.send_id, [])
+                own = all(event.get("tenant", message.name) == message.name for event in events)
+                if answer.status < 300:
+                    echo = answer.body.get("to"), answer.body.get("body")
+                    own &= echo == (message.to, message.text)
+                    own &= answer.result != "sent" or answer.body.get("sid") in delivered
+                if not own or answer.status == 422:
+                    yield f"{message.name} got {answer}"

@@ -1,0 +1,87 @@
+"""`sendgate serve` for the fault run. What it patches, the product has no switch for.
+
+FAULTS_RELAYS    JSON: each Redis port, and the port of the relay in front of it
+FAULTS_WITHOUT   a safeguard to take out, to show that the checker notices
+SIGUSR1          freeze between a grant and its last check
+"""
+
+import asyncio
+import json
+import math
+import os
+import signal
+
+from redis.asyncio.connection import Connection
+
+from sidecar import logs
+from sidecar.cli import main
+from sidecar.delivery import courier
+from sidecar.store.partition import Partition
+
+
+def reach_redis_through(relays):
+    """Sentinels and Cluster nodes name each other's real ports, so a URL would not do."""
+    direct = Connection._connection_arguments
+
+    def relayed(connection):
+        arguments = direct(connection)
+        return {**arguments, "port": relays.get(str(arguments["port"]), arguments["port"])}
+
+    Connection._connection_arguments = relayed
+
+
+def freeze_on_request():
+    """Stops with grants in hand and no call past its last check, so nothing is excused."""
+    deliver = courier.Courier.deliver
+    asked, delivering, thawed = False, 0, None
+
+    def ask(*_):
+        nonlocal asked
+        asked = True
+
+    async def deliver_or_freeze(self, partition, route, grant):
+        nonlocal asked, delivering, thawed
+        if thawed:
+            await thawed.wait()
+        elif asked and grant.class_name == "resend" and grant.lease == 1:
+            asked, thawed = False, asyncio.Event()
+            while delivering:
+                await asyncio.sleep(0.005)
+            logs.info("freezing", send_id=grant.send_id)
+            os.kill(os.getpid(), signal.SIGSTOP)
+            thawed.set()
+            thawed = None
+        delivering += 1
+        try:
+            return await deliver(self, partition, route, grant)
+        finally:
+            delivering -= 1
+
+    signal.signal(signal.SIGUSR1, ask)
+    courier.Courier.deliver = deliver_or_freeze
+
+
+def take_out_dedupe():
+    admit = Partition.admit
+
+    def unclaimed(self, entry, *rest):
+        del entry["claim"]
+        return admit(self, entry, *rest)
+
+    Partition.admit = unclaimed
+
+
+def take_out_lease_check():
+    for name in vars(courier):
+        if name.startswith("_FRESH_"):
+            setattr(courier, name, math.inf)
+
+
+SAFEGUARDS = {"dedupe": take_out_dedupe, "lease-check": take_out_lease_check}
+
+if __name__ == "__main__":
+    reach_redis_through(json.loads(os.environ["FAULTS_RELAYS"]))
+    freeze_on_request()
+    if without := os.environ["FAULTS_WITHOUT"]:
+        SAFEGUARDS[without]()
+    main(prog_name="sendgate")

@@ -1,0 +1,96 @@
+"""Limits and deadlines, judged by when calls reached the vendor."""
+
+import itertools
+from collections import defaultdict
+
+from tests.faults.run import workload
+
+TIMER_SLACK = 0.02
+GRANT_AGE = 1.0  # a sidecar gives back a grant that is older
+CHECK_TO_WIRE = 0.1  # from a sidecar's last check to its write
+
+
+def after_last_check(call, record):
+    """Whether a SIGSTOP may have fallen between this call's last check and its first byte."""
+    return any(
+        blow.kind == "freeze"
+        and blow.sidecar == call.sidecar
+        and record.messages[call.message].first_asked < blow.start
+        and blow.end - CHECK_TO_WIRE <= call.at <= blow.end + CHECK_TO_WIRE + call.lag
+        for blow in record.blows
+    )
+
+
+def _earliest_grants(calls, record):
+    """For each call in order, a time before which neither it nor a later one was granted."""
+    own = [
+        max(
+            call.at - call.lag - CHECK_TO_WIRE - GRANT_AGE,
+            record.messages[call.message].first_asked,
+        )
+        for call in calls
+    ]
+    return list(itertools.accumulate(reversed(own), min))[::-1]
+
+
+def _over_rate(calls, record):
+    interval, due = 1 / workload.RATE, 0
+    for call, earliest in zip(calls, _earliest_grants(calls, record), strict=True):
+        granted = max(earliest, due - (workload.BURST - 1) * interval)
+        if granted > call.at + TIMER_SLACK:
+            yield f"rate: {call} came {granted - call.at:.3f} s early"
+        else:
+            due = max(due, granted) + interval
+
+
+def _over_quota(calls, record):
+    calls = [call for call in calls if call.outcome != "throttled"]  # those get their quota back
+    for earliest, call in zip(
+        _earliest_grants(calls, record), calls[workload.QUOTA :], strict=False
+    ):
+        if call.at - earliest < workload.QUOTA_PERIOD:
+            yield f"quota: {call} is one too many in {call.at - earliest:.3f} s"
+
+
+def _over_recipient_quota(calls, record):
+    received = defaultdict(set)
+    for call in calls:
+        if call.vendor_id:
+            received[record.messages[call.message].to].add(call.message)
+    for names in received.values():
+        if len(names) > workload.RECIPIENT_QUOTA:
+            yield f"recipient quota: one person got {sorted(names)}"
+
+
+def _over_concurrency(calls, most):
+    open_until = []
+    for call in calls:
+        open_until = [end for end in open_until if end > call.at] + [call.ended]
+        if len(open_until) > most:
+            yield f"concurrency: {call} made {len(open_until)} in flight, over {most}"
+
+
+def breaches(record):
+    def of(kind, calls):
+        return [call for call in calls if record.messages[call.message].kind == kind]
+
+    timely = [call for call in record.calls if not after_last_check(call, record)]
+    timely.sort(key=lambda call: call.at)
+    return [
+        *_over_rate(of("paced", timely), record),
+        *_over_quota(of("metered", timely), record),
+        *_over_recipient_quota(of("capped", record.calls), record),
+        *_over_concurrency(of("narrow", timely), workload.NARROW),
+        *_over_concurrency(timely, workload.MOST_IN_FLIGHT),
+    ]
+
+
+def late_sends(record, events_by_message):
+    """A message that expired may be asked for again, so a call belongs to its newest send."""
+    for call in record.calls:
+        if record.messages[call.message].kind != "brief" or after_last_check(call, record):
+            continue
+        starts = [event["created_at"] / 1000 for event in events_by_message[call.message]]
+        start = max((start for start in starts if start <= call.at), default=None)
+        if start and (late := call.at - start - workload.SHORT_TTL) > CHECK_TO_WIRE + call.lag:
+            yield f"{call} came {late:.3f} s after its deadline"

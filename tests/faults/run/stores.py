@@ -1,0 +1,130 @@
+"""The Redis of a run in each topology, behind relays, and the faults that each can have."""
+
+import asyncio
+import json
+import time
+from contextlib import AsyncExitStack, suppress
+
+import redis
+
+from tests.harness.relay import Relay
+from tests.harness.servers import RedisServer
+from tests.harness.topologies import Cluster, Sentinels
+from tests.harness.world import PREFIX
+
+# Never rewritten or compressed, so that the files show all that was ever stored.
+_APPEND_ONLY = ("--appendonly", "yes", "--auto-aof-rewrite-percentage", "0")
+_APPEND_ONLY += ("--rdbcompression", "no")
+
+
+class _Single:
+    def __init__(self, folder, *options):
+        self.master = RedisServer(folder, *options, "--appendfsync", "always")
+        self.servers = [self.master]
+        self.toml = f'url = "{self.master.url}"\n'
+
+    def __enter__(self):
+        self.master.start()
+        return self
+
+    def __exit__(self, *_):
+        self.master.kill()
+
+    def restart(self):
+        self.master.kill()
+        time.sleep(1)
+        self.master.start()
+
+
+# The servers, their durability, and their faults by method.
+TOPOLOGIES = {
+    "single": (_Single, "fsync", {"Redis restart": "restart"}),
+    "sentinel": (Sentinels, "replica", {"failover": "failover"}),
+    "cluster": (Cluster, "replica", {"failover": "failover", "slot migration": "migrate_slot"}),
+}
+
+
+class Store:
+    def __init__(self, folder, topology):
+        kind, self._durability, methods = TOPOLOGIES[topology]
+        self._folder, self._redis = folder, kind(folder, *_APPEND_ONLY)
+        self.faults = {name: getattr(self._redis, method) for name, method in methods.items()}
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self):
+        self._stack.enter_context(self._redis)
+        ports = [server.port for server in self._redis.servers]
+        self.relays = [await self._stack.enter_async_context(Relay(port)) for port in ports]
+        self.relay_ports = {
+            port: int(relay.url.rpartition(":")[2])
+            for port, relay in zip(ports, self.relays, strict=True)
+        }
+        self.url = self._redis.master.url
+        self.toml = f'[redis]\n{self._redis.toml}durability = "{self._durability}"\n'
+        return self
+
+    async def __aexit__(self, *_):
+        await self._stack.aclose()
+
+    async def _ask(self, *words):
+        """Asks the master, waiting out a fault. The loop must go on: it runs the vendor."""
+        async with asyncio.timeout(120):
+            while True:
+                with suppress(redis.RedisError):
+                    return await asyncio.to_thread(lambda: self._redis.master.ask(*words))
+                await asyncio.sleep(0.1)
+
+    async def flush_scripts(self):
+        await self._ask("SCRIPT", "FLUSH")
+
+    async def leases(self):
+        return await self._ask("ZCARD", PREFIX + "leases")
+
+    async def events(self):
+        entries = await self._ask("XRANGE", PREFIX + "events", "-", "+")
+        return [_event(fields) for _, fields in entries]
+
+    async def await_event(self, is_wanted, since):
+        position = str(int(since * 1000))
+        while True:
+            for entry_id, fields in await self._ask("XRANGE", PREFIX + "events", position, "+"):
+                if is_wanted(_event(fields)):
+                    return
+                position = f"({entry_id}"
+            await asyncio.sleep(0.25)
+
+    def contents(self):
+        """Every key and value."""
+        readers = {
+            b"string": ("GET",),
+            b"hash": ("HGETALL",),
+            b"set": ("SMEMBERS",),
+            b"list": ("LRANGE", 0, -1),
+            b"zset": ("ZRANGE", 0, -1, "WITHSCORES"),
+            b"stream": ("XRANGE", "-", "+"),
+        }
+        with self._redis.master.client() as client:
+            client.response_callbacks.clear()
+            keys, batch = client.execute_command("KEYS", "*"), client.pipeline(transaction=False)
+            for key in keys:
+                batch.type(key)
+            for key, kind in zip(keys, batch.execute(), strict=True):
+                if kind != b"none":  # it has just expired
+                    command, *arguments = readers[kind]
+                    batch.execute_command(command, key, *arguments)
+            return b"\n".join(_flat([keys, batch.execute()]))
+
+    def append_only_files(self):
+        return b"".join(path.read_bytes() for path in self._folder.glob("**/appendonlydir/*"))
+
+
+def _event(fields):
+    return json.loads(fields[fields.index("event") + 1])
+
+
+def _flat(value):
+    if isinstance(value, list):
+        for item in value:
+            yield from _flat(item)
+    elif value is not None:
+        yield value
