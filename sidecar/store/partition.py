@@ -1,6 +1,7 @@
 """One typed function for each script in a send's life. Only these know the scripts' arguments."""
 
 import random
+import sys
 import time
 import uuid
 from collections import Counter
@@ -83,11 +84,11 @@ class Partition:
         return "An event sink is too far behind" if probe.result["backed_up"] else None
 
     async def claim(
-        self, token: str, asked_at: float, most: int, reserved: int
+        self, token: str, asked_at: float, most: int, reserved: int, room: int = sys.maxsize
     ) -> tuple[list[Grant], float | None]:
         """The sends whose turn has come, and how soon there may be more."""
         args = {"sidecar": self._sidecar_id, "token": token, "most": most, "reserved": reserved}
-        response = await self.session.call("claim", args)
+        response = await self.session.call("claim", args | {"room": room})
         grants = [
             Grant(
                 raw["id"],
@@ -101,6 +102,7 @@ class Partition:
                 raw["payload"],
                 response.blobs[raw["blob"]] if "blob" in raw else None,
                 self.vault.token_in(raw, response),
+                chunked_bytes=raw.get("chunked_bytes", 0),
             )
             for raw in listed(response.result["grants"])
         ]

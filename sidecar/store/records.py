@@ -57,6 +57,7 @@ class Grant:
     sealed: bytes | None = None
     token: str | None = None  # to use in place of the send's own Authorization
     request: Request | None = None  # only a direct send has it to hand
+    chunked_bytes: int = 0  # the size of a payload that is still to be loaded
 
 
 @dataclass(slots=True)

@@ -140,9 +140,10 @@ class World:
 
     async def sidecar(self, toml="", *, environ=None, scripts=None):
         path, environ = self.config(toml), self.environ | (environ or {})
+        scripts = skipping_scripts() if scripts is None else scripts
         stack = await self._stack.enter_async_context(AsyncExitStack())
         running = await stack.enter_async_context(
-            open_sidecar(load_settings(path, environ), environ, scripts or skipping_scripts())
+            open_sidecar(load_settings(path, environ), environ, scripts)
         )
         self.sidecars.append(Local(self.session, running, path, stack))
         return self.sidecars[-1]
