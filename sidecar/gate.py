@@ -66,10 +66,14 @@ class Gate:
         with suppress(TimeoutError):  # without signals it is slower, but still right
             await asyncio.wait_for(partition.signals.subscribed.wait(), 1)
 
-    async def aclose(self) -> None:
-        """Finishes what is in flight, and leaves the queue to other sidecars."""
+    def stop_dispatching(self) -> None:
+        """Takes no more from the queue."""
         for dispatcher in self._dispatchers:
             dispatcher.stop()
+
+    async def aclose(self) -> None:
+        """Finishes what is in flight, and leaves the queue to other sidecars."""
+        self.stop_dispatching()
         await self._dispatching.finish(_LAST_WRITES_WITHIN)
         longest_call = max(route.timeout for route in self.settings.routes.values())
         for dispatcher in self._dispatchers:
@@ -89,7 +93,7 @@ async def open_gate(
     metrics = Metrics()
     async with (
         aclosing(Outbound(settings, environ)) as outbound,
-        open_store(settings, metrics, environ, scripts) as store,
+        open_store(settings, metrics, environ, scripts, sending=True) as store,
         aclosing(Gate(settings, store, outbound, metrics)) as gate,
     ):
         for partition in store.partitions.values():

@@ -30,8 +30,6 @@ def _listeners(settings: Settings) -> Iterator[Problem]:
             ("server", "dispatch"),
             "with a private Redis, queued sends leave only if another sidecar shares data_dir.",
         )
-    if settings.redis.url is None and settings.redis.durability == "replica":
-        yield Problem(("redis", "durability"), "the private Redis has no replica. Set redis.url.")
 
 
 def _shadowed_classes(settings: Settings) -> Iterator[Problem]:

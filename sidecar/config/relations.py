@@ -33,6 +33,8 @@ def broken_relations(document: Written, environ: Mapping[str, str]) -> Iterator[
     if document.get("routes", {}) == {}:
         yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
     yield from _routes(document, environ)
+    if isinstance(redis := document.get("redis"), dict):
+        yield from _redis(redis)
     if isinstance(events := document.get("events"), dict):
         yield from event_problems(events)
     for name, table in named_tables(document, "classes").items():
@@ -44,6 +46,12 @@ def broken_relations(document: Written, environ: Mapping[str, str]) -> Iterator[
     for name, table in named_tables(document, "limits").items():
         yield from _limit(name, table)
         yield from _shared_partition(name, table, named_tables(document, "routes"))
+
+
+def _redis(table: Written) -> Iterator[Problem]:
+    if "url" not in table and str(table.get("durability")).strip().lower() == "replica":
+        cause = 'the private Redis has no replica. Set redis.url, or use "fsync".'
+        yield Problem(("redis", "durability"), cause)
 
 
 def _routes(document: Written, environ: Mapping[str, str]) -> Iterator[Problem]:

@@ -38,7 +38,9 @@ class ServerTable(Table):
     shutdown_grace: v.Duration = key("How long sends are still taken after SIGTERM.", "0s")
     max_connections: v.PositiveCount = key("The most open connections from callers.", 4096)
     max_buffered: v.Size = key("The most request bytes held in memory at once.", "256MiB")
-    client_timeout: v.PositiveDuration = key("How long a caller may take to send a request.", "30s")
+    client_timeout: v.PositiveDuration = key(
+        "How long a caller may take to send headers or a body, or leave a reply unread.", "30s"
+    )
     log_level: v.Choice[Literal["debug", "info", "warning", "error"]] = key(
         "The least severe level that is logged.", "info"
     )

@@ -98,7 +98,6 @@ def test_limits_in_words(load, keys, words):
         ("[limits.a]\nquota = 0", "blocks every send on twilio"),
         (LIMIT + '[server]\nadmin = "0.0.0.0:1"', "server.admin: other machines"),
         (LIMIT + "[server]\ndispatch = false", "server.dispatch"),
-        (LIMIT + '[redis]\ndurability = "replica"', "has no replica"),
         (LIMIT + '[classes]\na.match.text = "x"\nb.match.text = "x"', "b.match: class a has it"),
         (LIMIT + '[classes.a]\nmatch.text = "\\bcode"', "backspace"),
     ],

@@ -1,5 +1,7 @@
 import pytest
 
+from sidecar.config.problems import ConfigError
+
 from sidecar.config.explain import tables
 from sidecar.config.load import load_settings
 from sidecar.errors import BadInput
@@ -121,3 +123,8 @@ def test_an_unreadable_file(problems, content, cause):
 def test_a_path_that_is_no_file(tmp_path, name, cause):
     with pytest.raises(BadInput, match=cause):
         load_settings(tmp_path / name)
+
+
+def test_replica_durability_needs_a_shared_redis(load):
+    with pytest.raises(ConfigError, match="the private Redis has no replica"):
+        load(b'[redis]\ndurability = "replica"\n[routes.twilio]\nvendor = "twilio"')
