@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: docs demo serve test bench lint package redis
+.PHONY: docs demo serve test bench lint package redis valkey
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -11,7 +11,7 @@ demo: .venv/.has-demo redis
 serve: .venv/.has-demo redis
 	$(BIN)/sendgate serve
 
-test: .venv/.has-dev redis tests/node/node_modules/.installed
+test: .venv/.has-dev redis valkey tests/node/node_modules/.installed
 	$(BIN)/pytest -n 3
 
 # ONLY="drain idle" picks scenarios.
@@ -36,6 +36,10 @@ tests/node/node_modules/.installed: tests/node/package.json
 
 redis:
 	@command -v valkey-server >/dev/null || scripts/need redis-server
+
+# The tests of Sentinel, Cluster, TLS and ACL run on Valkey too.
+valkey:
+	@scripts/need valkey-server
 
 # .venv/.has-X records that the extra X is installed.
 .venv/.has-%: pyproject.toml

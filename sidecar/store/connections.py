@@ -92,7 +92,7 @@ class Server:
         else:
             kind = self._options.get("connection_class", Connection)
             connection = kind(**_arguments(self._options))
-            await connection.connect()  # type: ignore[no-untyped-call]
+            await connection.connect()
         self._taken.add(connection)
         return connection
 

@@ -200,9 +200,10 @@ class Link:
             return StoreFull("Redis is full")
         if isinstance(error, _SLOT_IS_MOVING) and not isinstance(error, exceptions.MovedError):
             text = "the partition's slot is migrating"
+        denied = isinstance(error, _DENIED) or "ACL failure" in text or "user executing" in text
         for password in (self._options.get("password"), self._settings.sentinel_password):
             text = text.replace(password, "***") if password else text
-        if isinstance(error, _DENIED) or "ACL failure" in text or "user executing" in text:
+        if denied:
             return StoreUnusable(f"Redis refused access: {text}")
         if "CERTIFICATE_VERIFY_FAILED" in text:
             return StoreUnusable(f"Redis's certificate is not trusted (see ssl_ca_certs): {text}")

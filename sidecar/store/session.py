@@ -20,6 +20,7 @@ from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
 
 FORMAT = "1"
 _HASHING_KEY = "the hashing key"
+_UPKEEP = ("tend", "relay", "sinks")  # what they lose is only done again
 
 
 @dataclass(slots=True)
@@ -158,7 +159,7 @@ def _needs_wait(name: str, script: Script, args: Any) -> NeedsWait | None:
     if name == "claim":
         return lambda reply: bool(_grants(reply))
     only_reads = "no-writes" in script.source[: script.source.index("\n")]
-    if only_reads or name == "tend" or (name == "admit" and not args["entries"]):
+    if only_reads or name in _UPKEEP or (name == "admit" and not args["entries"]):
         return None
     return lambda _: True
 

@@ -1,13 +1,17 @@
 """Opens every partition that the settings name."""
 
+import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
+from sidecar import logs
 from sidecar.config.settings import Route, Settings
 from sidecar.errors import BadInput
 from sidecar.metrics import Metrics
+from sidecar.store.errors import StoreDown, StoreUnusable
 from sidecar.store.link import Link
 from sidecar.store.partition import Partition
 from sidecar.store.private import PrivateRedis
@@ -17,6 +21,9 @@ from sidecar.store.sealing import load_keyring
 from sidecar.store.session import Session, anchor_key
 from sidecar.tasks import Tasks
 from sidecar.vendors.ids import parse_stand_in
+
+_PATIENCE = 10
+_RETRY_AFTER = 0.2
 
 
 class Store:
@@ -43,7 +50,10 @@ async def open_store(
     metrics: Metrics,
     environ: Mapping[str, str] = os.environ,
     scripts: Scripts | None = None,
+    *,
+    sending: bool = False,
 ) -> AsyncIterator[Store]:
+    """A process that is `sending` waits a little for Redis, and names what could lose sends."""
     url = settings.redis.url
     private_dir = None if url else _made(settings.server.data_dir)
     keyring = load_keyring(environ, private_dir)
@@ -56,13 +66,35 @@ async def open_store(
             stack.push_async_callback(supervision.cancel)
             supervision.start(private.supervise())
         partitions = {}
+        risks: dict[str, str] = {}
         for name in settings.partitions:
             link = Link(url, settings.redis, anchor_key(name))
             stack.push_async_callback(link.close)
             session = Session(name, link, settings, keyring, metrics, scripts)
-            await session.open()
+            if sending:
+                risks |= await _open_patiently(session)
+            else:
+                await session.open()
             partitions[name] = Partition(session)
+        for risk, advice in risks.items():
+            logs.warning(risk, advice=advice)
         yield Store(partitions)
+
+
+async def _open_patiently(session: Session) -> dict[str, str]:
+    """Redis may be restarting or failing over, or starting beside this process."""
+    give_up, announced = time.monotonic() + _PATIENCE, False
+    while True:
+        try:
+            await session.open()
+            return await session.link.risks()
+        except StoreDown as error:
+            if isinstance(error, StoreUnusable) or time.monotonic() > give_up:
+                raise
+            if not announced:
+                logs.warning("waiting_for_redis", cause=str(error), seconds=_PATIENCE)
+                announced = True
+        await asyncio.sleep(_RETRY_AFTER)
 
 
 def _made(data_dir: Path) -> Path:
