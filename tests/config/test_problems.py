@@ -1,9 +1,8 @@
 import pytest
 
-from sidecar.config.problems import ConfigError
-
 from sidecar.config.explain import tables
 from sidecar.config.load import load_settings
+from sidecar.config.problems import ConfigError
 from sidecar.errors import BadInput
 
 LIMIT = '[limits.a]\nquota = "1/s"\n'
