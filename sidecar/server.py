@@ -38,6 +38,7 @@ async def open_sidecar(
         stack.push_async_callback(runner.cleanup)
         await web.SockSite(runner, admin, backlog=1024).start()
         serving = await stack.enter_async_context(aclosing(Serving(gate)))
+        stack.callback(gate.stop_dispatching)  # before the ports close
         for port in ports:
             await serving.start(port)
         route_urls = {port.route: port.url for port in ports if port.route}

@@ -36,6 +36,7 @@ class Dispatcher:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = math.inf
         self._short_of_room = False
+        self._loaded = 0  # bytes of the large payloads in flight
         self._stopping = False
         self.deliveries = Tasks()
 
@@ -78,6 +79,7 @@ class Dispatcher:
         grants, next_in = await self._claim(most, reserved)
         for grant in grants:
             route = self._settings().routes.get(grant.route) or settings.routes[grant.route]
+            self._loaded += grant.chunked_bytes
             self.deliveries.start(self._deliver(route, grant))
         if next_in is not None:
             # Without room, "there is more" would spin. A delivery that ends wakes us instead.
@@ -86,15 +88,19 @@ class Dispatcher:
     async def _claim(self, most: int, reserved: int) -> tuple[list[Grant], float | None]:
         """Asks under one token until it hears, since a lost reply may have held grants."""
         token, asked_at = uuid.uuid4().hex, time.monotonic()
+        room = self._settings().server.max_buffered - self._loaded
         while True:
             try:
-                return await self._partition.claim(token, asked_at, most, reserved)
+                return await self._partition.claim(token, asked_at, most, reserved, room)
             except StoreDown:
                 await asyncio.sleep(_RETRY_AFTER)
 
     async def _deliver(self, route: Route, grant: Grant) -> None:
         known_class = grant.class_name if grant.class_name in route.handling else DEFAULT_CLASS
         self._metrics.queue_wait.labels(route.name, known_class).observe(grant.waited)
-        await self._courier.deliver(self._partition, route, grant)
-        if self._short_of_room:
+        try:
+            await self._courier.deliver(self._partition, route, grant)
+        finally:
+            self._loaded -= grant.chunked_bytes
+        if self._short_of_room or grant.chunked_bytes:
             self._due.set()
