@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: docs demo serve test bench lint package redis valkey
+.PHONY: docs demo serve test bench faults lint package redis valkey
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -17,6 +17,12 @@ test: .venv/.has-dev redis valkey tests/node/node_modules/.installed
 # ONLY="drain idle" picks scenarios.
 bench: .venv/.has-dev redis
 	$(BIN)/python -m tests.bench $(ONLY)
+
+# SEED=7 repeats a run's choices.
+faults: .venv/.has-dev redis
+	@failed=0; for redis in single sentinel cluster; do \
+		$(BIN)/python -m tests.faults.run --sends 20000 --redis $$redis $(if $(SEED),--seed $(SEED)) || failed=1; \
+	done; exit $$failed
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 """`python -m tests.faults.run` makes one run, prints its figures, and exits with 1 if one fails."""
 
 import argparse
+import asyncio
 import dataclasses
 import json
 import random
@@ -9,8 +10,6 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-
-import uvloop
 
 from tests.bench.machine import describe
 from tests.faults.run.checker import Checker
@@ -29,7 +28,7 @@ def main():
     print(f"{describe()}\nRedis: {options.redis}, seed {options.seed}", flush=True)
 
     folder, start = Path(tempfile.mkdtemp(prefix="sendgate-faults-")), time.monotonic()
-    record = uvloop.run(run(folder, options.sends, options.seed, options.redis, options.without))
+    record = asyncio.run(run(folder, options.sends, options.seed, options.redis, options.without))
     figures = Checker(record).figures()
     print(*figures, f"Took {time.monotonic() - start:.0f} s.", sep="\n")
     if not any(figure.problems for figure in figures):

@@ -18,11 +18,11 @@ _PATIENCE = 90
 
 
 class Chaos:
-    def __init__(self, fleet, store, vendor, record, seed):
+    def __init__(self, fleet, store, vendor, record, seed, only=None):
         self._fleet, self._store, self._vendor = fleet, store, vendor
         self._record, self._seed = record, seed
         self._free = set(fleet.running)
-        self._troupes = [
+        troupes = [
             {"freeze past the lease": self._freeze_past_lease},
             {"SIGKILL": self._kill, "SIGSTOP": self._freeze},
             {
@@ -37,6 +37,8 @@ class Chaos:
                 "deadline passed": self._outlast_deadline,
             },
         ]
+        chosen = ({k: f for k, f in each.items() if not only or k in only} for each in troupes)
+        self._troupes = list(filter(None, chosen))
         self.kinds = [name for troupe in self._troupes for name in troupe]
 
     async def run(self, has_enough_sends):

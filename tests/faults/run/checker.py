@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tests.faults.run import limits
 from tests.faults.run.workload import MOST_IN_FLIGHT
@@ -101,13 +102,14 @@ class Checker:
         return sum(self._may_repeat(*pair) for pair in self._repeats())
 
     def _unwritten_since(self, moment):
-        """The age of the oldest verdict that a sidecar may not have written at `moment`."""
+        """From when on a sidecar's verdicts may still be unwritten at `moment`."""
         since = moment - VERDICT_TO_REDIS
         for blow in sorted(self._record.blows, key=lambda blow: -blow.end):
             if blow.start < moment and blow.end + RECONNECT > since and blow.sidecar is None:
                 since = min(since, blow.start - VERDICT_TO_REDIS)
         return since
 
+    @cached_property
     def _silences(self):
         """The faults after which a sidecar's leases may lapse."""
         return [
@@ -123,12 +125,16 @@ class Checker:
     def _in_doubt(self, call):
         """Whether a fault kept this call's verdict from Redis."""
         return call.outcome in ("reset", "error") or any(
-            blow.sidecar == call.sidecar
-            and blow.kind != "freeze before check"
-            and call.ended >= self._unwritten_since(blow.start) - call.lag
-            and call.at <= blow.end + limits.CHECK_TO_WIRE + call.lag
-            for blow in self._silences()
+            self._cut_off(call, blow) for blow in self._silences if blow.sidecar == call.sidecar
         )
+
+    def _cut_off(self, call, blow):
+        since = self._unwritten_since(blow.start)
+        if blow.kind == "freeze before check":  # it waits for its calls, but not for Redis
+            redis_was_away = since < blow.start - VERDICT_TO_REDIS
+            return redis_was_away and since - call.lag <= call.ended <= blow.start
+        last_arrival = blow.end + limits.CHECK_TO_WIRE + call.lag
+        return call.ended >= since - call.lag and call.at <= last_arrival
 
     def _badly_ended(self):
         for send_id, message in self._accepted.items():
@@ -156,7 +162,7 @@ class Checker:
     def _unknowns(self):
         """Each needs a call in doubt, or else a place among the grants of a silenced sidecar."""
         unknowns, problems = list(filter(_is_unknown, self._record.events)), []
-        silences, grants = self._silences(), Counter()
+        silences, grants = self._silences, Counter()
         for event in unknowns:
             created, ended = event["created_at"] / 1000, event["time"] / 1000
             calls = [call for call in self._calls[event.get("tenant")] if created < call.at < ended]

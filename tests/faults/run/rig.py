@@ -24,8 +24,8 @@ _LONGEST_DRAIN = 120
 _QUIET = 2.0  # longer than the age of a sidecar's queue depth
 
 
-async def run(folder, sends, seed, topology="single", without=None):
-    """`sends` is the least: the load goes on until every kind of fault has struck."""
+async def run(folder, sends, seed, topology="single", without=None, only=None):
+    """`sends` is the least: the load goes on until every kind of fault, or `only`, has struck."""
     record = Record()
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(Store(folder / "redis", topology))
@@ -35,7 +35,7 @@ async def run(folder, sends, seed, topology="single", without=None):
         fleet = await stack.enter_async_context(Fleet(world, configs, store.relay_ports, without))
         await asyncio.gather(*map(fleet.start, range(_SIDECARS)))
 
-        chaos = Chaos(fleet, store, vendor, record, seed)
+        chaos = Chaos(fleet, store, vendor, record, seed, only)
         record.required = [*chaos.kinds, "caller hung up", "caller retried"]
         record.required += [f"{name} limit met" for name in workload.BINDING]
         async with asyncio.TaskGroup() as group:

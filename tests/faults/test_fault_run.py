@@ -1,0 +1,31 @@
+"""Short fault runs. `make faults` makes the long ones."""
+
+import pytest
+
+from tests.faults.run.checker import Checker
+from tests.faults.run.rig import run
+from tests.faults.run.stores import TOPOLOGIES
+
+pytestmark = pytest.mark.timeout(400)
+SENDS = 600
+
+
+async def failed_figures(*arguments, **options):
+    figures = Checker(await run(*arguments, **options)).figures()
+    print(*figures, sep="\n")
+    return {figure.name: figure.problems for figure in figures if figure.problems}
+
+
+@pytest.mark.parametrize(("seed", "topology"), list(enumerate(TOPOLOGIES)))
+async def test_the_promises_hold_under_every_fault(tmp_path, seed, topology):
+    assert await failed_figures(tmp_path, SENDS, seed, topology) == {}
+
+
+async def test_without_dedupe_the_checker_finds_duplicates(tmp_path):
+    failed = await failed_figures(tmp_path, 200, 0, without="dedupe", only=["SCRIPT FLUSH"])
+    assert "duplicates" in failed
+
+
+async def test_without_the_lease_check_a_woken_sidecar_doubles_a_send(tmp_path):
+    only = ["freeze past the lease"]
+    assert "duplicates" in await failed_figures(tmp_path, 1, 0, without="lease-check", only=only)
