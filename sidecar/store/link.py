@@ -57,7 +57,7 @@ class Link:
         if settings.sentinel_master:
             self._background.start(self._follow_sentinels())
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._background.cancel()
         await self._discovery.close()
         if self._master:

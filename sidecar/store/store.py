@@ -69,7 +69,7 @@ async def open_store(
         risks: dict[str, str] = {}
         for name in settings.partitions:
             link = Link(url, settings.redis, anchor_key(name))
-            stack.push_async_callback(link.close)
+            stack.push_async_callback(link.aclose)
             session = Session(name, link, settings, keyring, metrics, scripts)
             if sending:
                 risks |= await _open_patiently(session)
