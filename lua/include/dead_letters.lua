@@ -1,9 +1,29 @@
--- dead_letters: the end of a dead letter's retention.
+--[[ dead_letters: the end of a dead letter, by an operator's wish or past its retention.
+  That is a generation of its own, with the status 'discarded', so no generation has two events.
+]]
 --! include outcomes
 
 local dead_letters = {}
 
+-- The record keeps `reason` and `ended`, by which a send that may have gone holds its claim.
+function dead_letters.discard(send, cause)
+  outcomes.reopen(send)
+  local claimed_until = send.claim and outcomes.may_have_gone(send) and send.ended + send.window
+  send.status, send.kept_until = 'discarded', max(now + plan.retention, claimed_until or 0)
+  redis.call('UNLINK', sends.payload_key(send))
+  local event = events.of(send)
+  event.cause, event.time = cause, floor(now)
+  events.emit(event)
+  sends.save(send)
+end
+
 -- Drops up to `most` that are past the retention or the cap. Gives how many it dropped.
 function dead_letters.drop_old(most)
-  return 0
+  local old = redis.call('ZCOUNT', outcomes.DEAD, '-inf', now - plan.dead_letter_retention)
+  local count = min(most, max(old, redis.call('ZCARD', outcomes.DEAD) - plan.max_dead_letters))
+  if count == 0 then return 0 end
+  for i, id in ipairs(redis.call('ZRANGE', outcomes.DEAD, 0, count - 1)) do
+    dead_letters.discard(sends.load(id), i <= old and 'retention' or 'max_dead_letters')
+  end
+  return count
 end

@@ -1,12 +1,20 @@
 """Stored things in the shape that the admin API documents."""
 
+import csv
+import io
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from sidecar.operations.text import inert
 from sidecar.store.records import Stored
 
 _ALWAYS_PRESENT = ("reason", "error", "tenant", "limit", "parent_id", "child_id")
 _MOMENTS = ("created_at", "queued_at", "sent_at", "ended_at", "deadline")
+DEAD_LETTER_COLUMNS = (
+    *("id", "generation", "reason", "route", "class", "tenant", "messages", "attempts"),
+    *("created_at", "sent_at", "ended_at", "error", "vendor_id"),
+)
 
 
 def iso_time(milliseconds: float | None) -> str | None:
@@ -27,3 +35,13 @@ def send_view(stored: Stored) -> dict[str, Any]:
         "vendor_id": next(filter(None, vendor_ids), None),
         "vendor_ids": vendor_ids,
     }
+
+
+def as_csv(views: Iterable[dict[str, Any]], columns: Sequence[str], *, header: bool = True) -> str:
+    text = io.StringIO()
+    # Quoted throughout, or a spreadsheet that splits at semicolons would find new cells.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    if header:
+        writer.writerow(columns)
+    writer.writerows([inert(view[column]) for column in columns] for view in views)
+    return text.getvalue()

@@ -1,0 +1,11 @@
+#!lua flags=allow-oom
+--[[ discard: give up on dead letters.
+  Args    see include/orders.lua
+  Moves   dead_lettered -> discarded, in a new generation
+  Returns by id: 'done' or 'changed'
+  Replay  the same token gets the first reply; a generation is acted on once
+]]
+--! include dead_letters
+--! include orders
+
+return orders.carry_out(function(send) dead_letters.discard(send, 'operator') end)

@@ -1,0 +1,50 @@
+#!lua flags=allow-oom
+--[[ replay: queue dead letters again, behind what waits, with no caller.
+  Args    see include/orders.lua; dry_run. An order has its class's ttl, max_attempts, max_queue
+          and max_queue_bytes, and may have expires_at, the vendor's own expiry.
+  Moves   dead_lettered -> queued, in a new generation. Its doubts stay with it.
+  Returns by id: 'done', 'changed', 'vendor_expiry', 'token_expired', 'duplicate', 'max_backlog',
+          'limit:<name>', 'max_queue', 'max_queue_bytes' or 'deadline'
+  Replay  the same token gets the first reply; a generation is acted on once
+]]
+--! include admission
+--! include entries
+--! include orders
+--! include outbox
+--! include tokens
+--! include turns
+
+local backed_up = outbox.is_backed_up()
+
+local function obstacle(send, order, deadline)
+  if deadline <= now then return 'vendor_expiry' end
+  if tokens.lapsed(send) then return 'token_expired' end
+  local twin, queued = outcomes.claimant(send), tally.of_class(send)
+  if twin and twin ~= send then return 'duplicate' end
+  if backed_up then return 'max_backlog' end
+  if queued[1] >= order.max_queue then return 'max_queue' end
+  if queued[tally.BYTES] + send.bytes > order.max_queue_bytes then return 'max_queue_bytes' end
+end
+
+return orders.carry_out(function(send, order)
+  local deadline = min(now + order.ttl, order.expires_at or math.huge)
+  local why_not = obstacle(send, order, deadline)
+  if why_not then return why_not end
+  local counted, _, refusal = admission.check(send)
+  refusal = admission.impossible(limits.buckets(send, 'queue')) or refusal
+  if refusal then return 'limit:' .. refusal.limit end
+  local view = guards.inspect_queued(send)
+  local turn, likely_turn, limit = turns.estimate(view)
+  if turn >= deadline then return 'deadline' end
+  if args.dry_run then return end
+
+  outcomes.reopen(send)
+  send.seq, send.deadline, send.max_attempts = entries.number(1) + 1, deadline, order.max_attempts
+  send.attempts, send.throttles, send.limit, send.turn = 0, 0, limit, likely_turn
+  send.reason, send.ended, send.error, send.hold_until, send.not_before = nil, nil, nil, nil, nil
+  send.dead_items, send.dead_tokens = nil, nil
+  redis.call('UNLINK', prefix .. 'r:' .. send.id) -- the last generation's error
+  if send.claim then redis.call('SET', outcomes.claim_key(send), send.id) end
+  limits.charge(send, counted, now, 'slots')
+  guards.enqueue(view)
+end)

@@ -1,0 +1,69 @@
+"""Dead letters: list them, and replay, discard or resolve one or many."""
+
+from typing import Any
+
+import orjson
+from aiohttp import web
+
+from sidecar.admin.replies import GATE, json_response
+from sidecar.admin.views import DEAD_LETTER_COLUMNS, as_csv, send_view
+from sidecar.errors import BadInput
+from sidecar.operations import dead_letters
+from sidecar.operations.filters import BulkFilter, checked
+
+routes = web.RouteTableDef()
+_USUAL_PAGE, _LARGEST_PAGE = 100, 1000
+
+
+@routes.get("/v1/dead-letters")
+async def listing(request: web.Request) -> web.Response:
+    query: dict[str, Any] = dict(request.query)
+    if len(query) < len(request.query):
+        raise BadInput("Give each parameter once. Separate ids with commas.")
+    if "ids" in query:
+        query["ids"] = query["ids"].split(",")
+    shape = query.pop("format", "json")
+    if shape not in ("json", "csv"):
+        raise BadInput("format: write json or csv.")
+    wanted = checked(dead_letters.Listing, query)
+    most = wanted.limit or _USUAL_PAGE
+    if most > _LARGEST_PAGE:
+        raise BadInput(f"limit: a page holds at most {_LARGEST_PAGE}. Follow `next` for more.")
+    letters, cursor = await dead_letters.page(request.app[GATE].store, wanted, most)
+    views = [send_view(letter) for letter in letters]
+    if shape == "json":
+        return json_response({"dead_letters": views, "next": cursor})
+    response = web.Response(text=as_csv(views, DEAD_LETTER_COLUMNS), content_type="text/csv")
+    if cursor:
+        response.headers["Link"] = f'<{request.rel_url.update_query(cursor=cursor)}>; rel="next"'
+    return response
+
+
+@routes.post("/v1/dead-letters/replay")
+async def replay(request: web.Request) -> web.Response:
+    gate, wanted = request.app[GATE], checked(dead_letters.Replay, await _body(request))
+    return json_response((await dead_letters.replay(gate.store, gate.settings, wanted)).as_json())
+
+
+@routes.post("/v1/dead-letters/discard")
+async def discard(request: web.Request) -> web.Response:
+    wanted = checked(BulkFilter, await _body(request))
+    return json_response((await dead_letters.discard(request.app[GATE].store, wanted)).as_json())
+
+
+@routes.post("/v1/dead-letters/resolve")
+async def resolve(request: web.Request) -> web.Response:
+    wanted = checked(dead_letters.Resolution, await _body(request))
+    return json_response((await dead_letters.resolve(request.app[GATE].store, wanted)).as_json())
+
+
+async def _body(request: web.Request) -> object:
+    # A page on another site cannot send this type without asking first.
+    if request.content_type != "application/json":
+        raise BadInput("Send a JSON object, with Content-Type: application/json.")
+    if request.query:  # an ignored ?dry_run=true would do harm
+        raise BadInput("Put filters and options in the JSON body, not in the query.")
+    try:
+        return orjson.loads(await request.read())
+    except orjson.JSONDecodeError as error:
+        raise BadInput(f"The body is not JSON: {error}") from None

@@ -1,0 +1,193 @@
+"""`sendgate dead-letters`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+import click
+
+from sidecar.admin.views import DEAD_LETTER_COLUMNS, as_csv, send_view
+from sidecar.cli._options import config_option, json_option
+from sidecar.cli._output import print_json, print_table
+from sidecar.cli._store import with_store
+from sidecar.config.units import format_count
+from sidecar.errors import BadInput
+from sidecar.operations import dead_letters
+from sidecar.operations.filters import BulkFilter, Reason, checked
+from sidecar.operations.id_files import read_ids
+from sidecar.operations.paging import Report
+from sidecar.store.store import Store
+
+_TABLE_COLUMNS = ("id", "reason", "route", "class", "tenant", "ended_at", "error")
+_USUAL_PAGE = 100
+_HINTS = {reason: f"add --include {reason}" for reason in dead_letters.GUARDED} | {
+    "vendor_expiry": "past the expiry that its caller set; see --ignore-vendor-expiry",
+    "duplicate": "the same message is queued, or went out inside its dedupe window",
+    "deadline": "its turn would come after its new deadline; try again later",
+    "token_expired": "try again after a send with a fresh token",
+    "not_unknown": "only an outcome_unknown can be resolved",
+}
+_all_option = click.option("--all", is_flag=True, help="With no filter, take every dead letter.")
+
+
+def _filtered(function: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        json_option,
+        config_option,
+        click.option("--limit", type=int, help="At most this many, oldest first."),
+        click.option("--until", metavar="TIME", help="Ended before then."),
+        click.option("--since", metavar="TIME", help='Ended since: ISO 8601, or an age like "2h".'),
+        click.option("--tenant", help="Only this tenant's."),
+        click.option("--reason", type=click.Choice(get_args(Reason)), help="Only for this reason."),
+        click.option("--class", "class", help="Only in this class."),
+        click.option("--route", help="Only on this route."),
+        click.option(
+            "--file", type=click.File("rb"), help="Ids, one a line or as CSV; - is stdin."
+        ),
+        click.argument("ids", nargs=-1),
+    ):
+        function = option(function)
+    return function
+
+
+def _named(ids: tuple[str, ...], file: BinaryIO | None) -> dict[str, str]:
+    return dict.fromkeys(ids, "") | (read_ids(file) if file else {})
+
+
+def _with_ids(options: dict[str, Any]) -> dict[str, Any]:
+    named = _named(options.pop("ids"), options.pop("file"))
+    return options | {"ids": list(named) or None}
+
+
+@click.group()
+def command() -> None:
+    """Look at sends that failed for good, and replay, discard or resolve them."""
+
+
+@command.command("list")
+@_filtered
+@click.option("--cursor", help="Go on from an earlier page.")
+@click.option("--csv", "csv", is_flag=True, help="Print CSV: every match, unless --limit is set.")
+def list_letters(config_path: Path, as_json: bool, csv: bool, **options: Any) -> None:
+    """List dead letters, oldest first, 100 at a time."""
+    if csv and as_json:
+        raise BadInput("Choose one of --csv and --json.")
+    wanted = checked(dead_letters.Listing, _with_ids(options))
+    if csv and not wanted.limit:
+        with_store(config_path, lambda store, _: _export(store, wanted))
+        return
+    letters, cursor = with_store(
+        config_path, lambda store, _: dead_letters.page(store, wanted, wanted.limit or _USUAL_PAGE)
+    )
+    views = [send_view(letter) for letter in letters]
+    if as_json:
+        print_json({"dead_letters": views, "next": cursor})
+        return
+    if csv:
+        click.echo(as_csv(views, DEAD_LETTER_COLUMNS), nl=False)
+    elif views:
+        heading = [column.upper() for column in _TABLE_COLUMNS]
+        print_table([heading, *([view[column] for column in _TABLE_COLUMNS] for view in views)])
+    else:
+        click.echo("No dead letter matches.")
+    if cursor:
+        click.echo(f"There are more: add --cursor {cursor}", err=True)
+
+
+async def _export(store: Store, wanted: dead_letters.Listing) -> None:
+    header = True
+    while header or wanted.cursor:
+        letters, cursor = await dead_letters.page(store, wanted, 1000)
+        click.echo(as_csv(map(send_view, letters), DEAD_LETTER_COLUMNS, header=header), nl=False)
+        header, wanted = False, wanted.model_copy(update={"cursor": cursor})
+
+
+@command.command()
+@click.argument("send_id", metavar="ID")
+@config_option
+@json_option
+def show(send_id: str, config_path: Path, as_json: bool) -> None:
+    """Show one send, by sendgate's id, a stand-in id or the vendor's."""
+    found = with_store(config_path, lambda store, _: store.find(send_id))
+    if not found:
+        raise BadInput("No such send, or it is past its retention.")
+    view = send_view(found[1])
+    if as_json:
+        print_json(view)
+        return
+    names = [*DEAD_LETTER_COLUMNS[:2], "status", *DEAD_LETTER_COLUMNS[2:]]
+    names += sorted(name for name in view if name not in names and view[name])
+    print_table((name, view[name]) for name in names)
+
+
+@command.command()
+@_filtered
+@_all_option
+@click.option(
+    "--include",
+    type=click.Choice(dead_letters.GUARDED),
+    multiple=True,
+    help="Take these too. An outcome_unknown may then arrive twice.",
+)
+@click.option("--ignore-vendor-expiry", is_flag=True, help="Even past the request's own expiry.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+def replay(config_path: Path, as_json: bool, **options: Any) -> None:
+    """Queue dead letters again, under the limits."""
+    wanted = checked(dead_letters.Replay, _with_ids(options))
+    report = with_store(
+        config_path, lambda store, settings: dead_letters.replay(store, settings, wanted)
+    )
+    _print_report(report, "Would replay" if wanted.dry_run else "Replayed", as_json)
+
+
+@command.command()
+@_filtered
+@_all_option
+def discard(config_path: Path, as_json: bool, **options: Any) -> None:
+    """Give up on dead letters. Each leaves an event."""
+    wanted = checked(BulkFilter, _with_ids(options))
+    report = with_store(config_path, lambda store, _: dead_letters.discard(store, wanted))
+    _print_report(report, "Discarded", as_json)
+
+
+@command.command()
+@_filtered
+@_all_option
+@click.option("--sent", is_flag=True, help="The vendor's log has them.")
+@click.option("--not-sent", is_flag=True, help="It does not. They can then be replayed.")
+@click.option("--vendor-id", help="The vendor's id, for one send. A CSV can give many.")
+def resolve(
+    config_path: Path,
+    as_json: bool,
+    sent: bool,
+    not_sent: bool,
+    vendor_id: str | None,
+    **options: Any,
+) -> None:
+    """Say what became of sends whose outcome is unknown."""
+    if sent == not_sent:
+        raise BadInput("Choose one of --sent and --not-sent.")
+    named = _named(options.pop("ids"), options.pop("file"))
+    if vendor_id:
+        if len(named) != 1:
+            raise BadInput("--vendor-id is for exactly one send. For many, use --file.")
+        named = dict.fromkeys(named, vendor_id)
+    options |= {
+        "ids": list(named) or None,
+        "vendor_ids": {send_id: theirs for send_id, theirs in named.items() if theirs},
+        "outcome": "sent" if sent else "not_sent",
+    }
+    wanted = checked(dead_letters.Resolution, options)
+    report = with_store(config_path, lambda store, _: dead_letters.resolve(store, wanted))
+    _print_report(report, "Resolved", as_json)
+
+
+def _print_report(report: Report, verb: str, as_json: bool) -> None:
+    if as_json:
+        print_json(report.as_json())
+        return
+    click.echo(f"{verb} {format_count(report.done, 'dead letter')}.")
+    for why, count in report.skipped.most_common():
+        hint = f" ({_HINTS[why]})" if why in _HINTS else ""
+        click.echo(f"Skipped {format_count(count)}: {why}{hint}")
+    print_table(list(report.skipped_ids.items())[:20])

@@ -1,0 +1,43 @@
+"""The scripts that list dead letters and act on them."""
+
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sidecar.store.partition import Partition
+from sidecar.store.records import Stored
+from sidecar.store.session import listed
+
+Position = tuple[str, str]  # a score as Redis prints it, and an id
+Order = dict[str, Any]  # see lua/include/orders.lua
+Action = Literal["replay", "discard", "resolve"]
+DONE = "done"
+
+
+@dataclass(slots=True)
+class Scanned:
+    found: list[tuple[Position, Stored]]
+    more: bool
+    now: str  # by Redis's clock, as a bound for later pages
+
+
+async def scan(
+    partition: Partition, most: int, since: str | None, before: str | None, after: Position | None
+) -> Scanned:
+    bounds = {"since": since, "before": before, "after": after}
+    args = {"most": most} | {name: bound for name, bound in bounds.items() if bound}
+    response = await partition.session.call("list_dead", args)
+    found = [
+        ((raw.pop("score"), raw["id"]), partition.vault.stored(raw, response))
+        for raw in listed(response.result["letters"])
+    ]
+    return Scanned(found, response.result["more"], response.result["now"])
+
+
+async def carry_out(
+    partition: Partition, action: Action, orders: list[Order], *, dry_run: bool = False
+) -> dict[str, str]:
+    """By id, DONE or why that one was skipped."""
+    args = {"token": uuid.uuid4().hex, "orders": orders, "dry_run": dry_run}
+    results: dict[str, str] = (await partition.session.call(action, args)).result
+    return results
