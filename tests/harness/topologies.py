@@ -3,8 +3,9 @@
 Every method blocks. From a test whose event loop must go on, call it by `asyncio.to_thread`.
 """
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+from redis import ResponseError
 from redis.crc import key_slot
 
 from tests.harness.servers import RedisServer, free_port, wait_for
@@ -21,7 +22,8 @@ def await_replicas(master, count):
             client.function_flush()  # a write that needs no key
             return client.wait(count, 200) >= count
 
-    wait_for(acknowledged, "replicas")
+    # Twice: a write from before the first replica connected is acknowledged by any.
+    wait_for(lambda: acknowledged() and acknowledged(), "replicas")
 
 
 class _Topology:
@@ -114,6 +116,11 @@ class Sentinels(_Topology):
     def master(self):
         sentinel = next(each for each in reversed(self.sentinels) if each.running)
         return self._at(sentinel.ask("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self.NAME)[1])
+
+    def ask_for_failover(self):
+        """Of a master that is up. Refused while one is under way or no replica is fit."""
+        with suppress(ResponseError):
+            self.sentinels[-1].ask("SENTINEL", "FAILOVER", self.NAME)
 
     def _replenish(self, dead):
         """The dead master comes back as a replica, so that there can be another failover."""
