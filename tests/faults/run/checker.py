@@ -12,7 +12,9 @@ LEASE = 10.0
 RENEWAL = 2.0  # how old a live sidecar's last renewal may be
 VERDICT_TO_REDIS = 1.0  # how long a verdict may take to be written, while Redis is well
 RECONNECT = 3.0  # how long after a Redis fault a sidecar may still hold unwritten verdicts
-LONG_RUN = 10_000  # in a shorter one, the sends that are made to expire are over 1% by design
+# A shorter run's faults are so dense that the sends which it makes expire, and the unknowns that
+# turn out never to have left, can be over 1% by themselves.
+LONG_RUN = 10_000
 
 
 @dataclass
@@ -192,12 +194,19 @@ class Checker:
     def _committed(self):
         ends = [(self._by_send.get(id_) or [{}])[-1] for id_ in self._accepted]
         rest = [event for event in ends if not _is_unknown(event)]
-        committed = sum(event.get("status") == "committed" for event in rest)
-        expired = sum((e.get("class"), e.get("reason")) == ("brief", "expired") for e in rest)
-        judged = len(rest) - (0 if len(self._record.messages) >= LONG_RUN else expired)
+        others = Counter(
+            f"{event.get('class')} {event.get('reason')}"
+            for event in rest
+            if event.get("status") != "committed"
+        )
+        committed = len(rest) - others.total()
+        staged = others["brief expired"] + sum(
+            event.get("generation", 1) > 1 and event["status"] != "committed" for event in rest
+        )
+        judged = len(rest) - (0 if len(self._record.messages) >= LONG_RUN else staged)
         value = (
             f"{committed / max(len(rest), 1):.2%} ({committed} of {len(rest)}; "
-            f"{expired} with a short deadline expired)"
+            f"others, by class and reason: {dict(others)})"
         )
         enough = committed >= 0.99 * judged and committed > len(self._record.messages) / 2
         return Figure("committed, of the rest", value, [] if enough else ["too few"])
