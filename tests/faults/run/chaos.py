@@ -15,6 +15,7 @@ from tests.faults.run.workload import SENDERS, SHORT_TTL
 from tests.harness.world import eventually
 
 _PATIENCE = 90
+_ONCE = {"slot migration"}  # it stops the partition for as long as its keys take to move
 
 
 class Chaos:
@@ -50,7 +51,7 @@ class Chaos:
 
     async def _play(self, troupe, chance, has_enough_sends):
         longest_pause = 1.0  # the first round is dense, so that a short run has every fault
-        while True:
+        while troupe:
             for name in chance.sample(list(troupe), len(troupe)):
                 until = time.monotonic() + chance.uniform(0.2, 1) * longest_pause
                 while time.monotonic() < until:
@@ -65,6 +66,7 @@ class Chaos:
                     return
                 self._record.happened[name] += 1
             longest_pause = 10.0
+            troupe = {name: fault for name, fault in troupe.items() if name not in _ONCE}
 
     @asynccontextmanager
     async def _victim(self, chance):
