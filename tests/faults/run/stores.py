@@ -53,6 +53,8 @@ class Store:
 
     async def __aenter__(self):
         self._stack.enter_context(self._redis)
+        for server in self._redis.servers:
+            server.ask = _once_loaded(server.ask)
         ports = [server.port for server in self._redis.servers]
         self.relays = [await self._stack.enter_async_context(Relay(port)) for port in ports]
         self.relay_ports = {
@@ -116,6 +118,18 @@ class Store:
 
     def append_only_files(self):
         return b"".join(path.read_bytes() for path in self._folder.glob("**/appendonlydir/*"))
+
+
+def _once_loaded(ask):
+    """A returning replica refuses questions while it loads a run's worth of keys."""
+
+    def patiently(*words):
+        while True:
+            with suppress(redis.BusyLoadingError):
+                return ask(*words)
+            time.sleep(0.05)
+
+    return patiently
 
 
 def _event(fields):
