@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, suppress
 import redis
 
 from tests.harness.relay import Relay
-from tests.harness.servers import RedisServer
+from tests.harness.servers import RedisServer, wait_for
 from tests.harness.topologies import Cluster, Sentinels
 from tests.harness.world import PREFIX
 
@@ -36,11 +36,22 @@ class _Single:
         self.master.start()
 
 
+class _Cluster(Cluster):
+    @property
+    def master(self):
+        """Amid a failover or a migration, a node may for a moment know no owner of the slot."""
+        return wait_for(self._owner, "the slot's owner")
+
+    def _owner(self):
+        with suppress(StopIteration):
+            return super().master
+
+
 # The servers, their durability, and their faults by method.
 TOPOLOGIES = {
     "single": (_Single, "fsync", {"Redis restart": "restart"}),
     "sentinel": (Sentinels, "replica", {"failover": "failover"}),
-    "cluster": (Cluster, "replica", {"failover": "failover", "slot migration": "migrate_slot"}),
+    "cluster": (_Cluster, "replica", {"failover": "failover", "slot migration": "migrate_slot"}),
 }
 
 
