@@ -117,9 +117,10 @@ local function admit(entry, seq)
   refusal = admission.impossible(buckets) or refusal
   if refusal then return with_result(refusal, 'refused') end
 
-  post_guards(plan.priorities[send.class] or 0)
+  post_guards(tree.priority(tree.class_of(send)))
   local view = guards.inspect(send, health.add_buckets(buckets, send, false))
-  if view.ready <= now and not anyone_ahead(send) then
+  -- A run is all backlog, so its sends start in the queue, which feels its way into an outage.
+  if view.ready <= now and not send.run and not anyone_ahead(send) then
     limits.charge(send, counted, now, 'slots')
     entries.store(send)
     flights.start(view, now, false)

@@ -75,7 +75,7 @@ class Gate:
         """Finishes what is in flight, and leaves the queue to other sidecars."""
         self.stop_dispatching()
         await self._dispatching.finish(_LAST_WRITES_WITHIN)
-        longest_call = max(route.timeout for route in self.settings.routes.values())
+        longest_call = max((route.timeout for route in self.settings.routes.values()), default=0)
         for dispatcher in self._dispatchers:
             await dispatcher.deliveries.finish(longest_call + _LAST_WRITES_WITHIN)
         await self.ledger.unwritten.finish(_LAST_WRITES_WITHIN)

@@ -74,6 +74,30 @@ class Send:
     token: Token | None = None  # with one, `credential` should name its signing key, if known
 
 
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    content_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """A send in no vendor's terms, as a bulk job gives it. An empty field was not given."""
+
+    to: str
+    sender: str
+    text: str
+    subject: str
+    html: str
+    attachment: Attachment | None
+    params: dict[str, Any]  # the vendor's own fields, laid over those made from the rest
+
+
+class CannotCompose(Exception):
+    """The vendor needs a field that is missing, or has no place for one. Quotes no value."""
+
+
 class Unreadable(Exception):
     """A call to a send endpoint that cannot be parsed. The message never quotes the call."""
 
@@ -196,6 +220,10 @@ class Adapter(ABC):
     @abstractmethod
     def error(self, request: Request, problem: Problem, now: float) -> Reply:
         """The problem in the vendor's error shape. The request's body may be unread or bad."""
+
+    def compose(self, message: Message, account: str) -> Request:
+        """The request, without credentials, that sends a message. `account` is the route's."""
+        raise CannotCompose("this vendor's adapter cannot make a send from a job")
 
     def origin_for(self, request: Request) -> str:
         """The real origin for a call, for a vendor with several. A route's `upstream` beats it."""

@@ -4,9 +4,9 @@
     watched     a caller waits, so each move is signalled and the reply is kept
   An answer is {answer, id, limit, turn_in} and, by `answer`:
     'stand_in'  created
-    'wait'      wait: ms until it is worth asking again
+    'wait'      wait: ms until it is worth asking again; error
     'busy'      it is queued, and this caller takes no stand-in
-    'ended'     status, reason, error, created, and reply (a blob) if one was kept
+    'ended'     status, reason, error, vendor_id, created, and reply (a blob) if one was kept
 ]]
 --! include outcomes
 
@@ -16,6 +16,7 @@ do
     local reply = not has_reply and redis.call('GET', prefix .. 'r:' .. send.id)
     return {
       answer = 'ended', status = send.status, reason = send.reason, error = send.error,
+      vendor_id = send.vendor_ids and send.vendor_ids[1],
       created = floor(send.created), reply = reply and call.attach(reply) or nil,
     }
   end
@@ -38,9 +39,9 @@ do
       flag(send, 'told')
       return { answer = 'stand_in', created = floor(send.created) }
     end
-    if send.status == 'queued' and hold_left <= 0 then return { answer = 'busy' } end
+    if send.status == 'queued' and hold_left <= 0 and not send.run then return { answer = 'busy' } end
     flag(send, 'watched')
-    return { answer = 'wait', wait = hold_left > 0 and hold_left or 1000 }
+    return { answer = 'wait', wait = hold_left > 0 and hold_left or 1000, error = send.error }
   end
 
   function callers.answer(send, takes_stand_in, has_reply)

@@ -4,7 +4,7 @@
 local children = {}
 do
   local INHERITED = {
-    'route', 'class', 'tenant_name', 'account', 'credential', 'sender', 'tenant', 'token',
+    'route', 'class', 'tenant_name', 'account', 'credential', 'sender', 'tenant', 'token', 'run',
     'resend', 'max_attempts', 'ttl', 'seq', 'created', 'deadline', 'attempts', 'throttles',
   }
 

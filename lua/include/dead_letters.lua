@@ -9,7 +9,8 @@ local dead_letters = {}
 function dead_letters.discard(send, cause)
   outcomes.reopen(send)
   local claimed_until = send.claim and outcomes.may_have_gone(send) and send.ended + send.window
-  send.status, send.kept_until = 'discarded', max(now + plan.retention, claimed_until or 0)
+  send.status = 'discarded'
+  send.kept_until = not send.pinned and max(now + plan.retention, claimed_until or 0) or nil
   redis.call('UNLINK', sends.payload_key(send))
   local event = events.of(send)
   event.cause, event.time = cause, floor(now)

@@ -1,6 +1,6 @@
 --[[ entries: turning what a sidecar submits (sidecar/policy/entry.py) into a send.
   An entry has the record's fixed fields (see sends.lua), and `blob`, `hold`, `max_queue`
-  and `max_queue_bytes`.
+  and `max_queue_bytes`. A run's has no `hold`, and has `pins` and `offset` (see unpin.lua).
 ]]
 --! include outcomes
 
@@ -28,5 +28,9 @@ end
 function entries.store(send)
   sends.store_payload(send)
   if send.claim then redis.call('SET', outcomes.claim_key(send), send.id) end
+  if send.pins then
+    send.pinned = true
+    redis.call('ZADD', prefix .. 'j:' .. send.pins, send.offset, send.id)
+  end
   sends.save(send)
 end

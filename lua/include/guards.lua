@@ -11,7 +11,7 @@ do
   local by_key = {}
 
   local function guarded_until(bucket, cost, send)
-    local moment, priority = 0, plan.priorities[send.class] or 0
+    local moment, priority = 0, tree.priority(tree.class_of(send))
     for _, guard in ipairs(by_key[bucket.key] or {}) do
       local outranks = guard.priority > priority
         or guard.among_equals and guard.priority == priority and guard.lane ~= send.lane
@@ -83,7 +83,7 @@ do
       by_key[bucket.key] = by_key[bucket.key] or {}
       table.insert(by_key[bucket.key], {
         ready = view.ready, cost = bucket.cost, lane = send.lane,
-        priority = plan.priorities[send.class] or 0, among_equals = among_equals,
+        priority = tree.priority(tree.class_of(send)), among_equals = among_equals,
       })
     end
   end

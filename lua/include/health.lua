@@ -17,7 +17,7 @@ do
   local function credential_key(send) return 'h:' .. send.credential end
   local function sender_key(send) return 'h:' .. send.account .. 's' .. send.sender end
   local function recipient_key(send, target) return 'h:' .. send.account .. 'r' .. target[1] end
-  local function window_key(send) return 'f:' .. send.account .. send.class end
+  local function window_key(send) return 'f:' .. send.account .. tree.class_of(send) end
 
   local function keep(key, send)
     local scope, account = state.get(key), state.get(account_key(send))

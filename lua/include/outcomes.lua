@@ -23,7 +23,7 @@ do
   function outcomes.claimant(entry)
     local id = entry.claim and redis.call('GET', outcomes.claim_key(entry))
     local send = id and sends.load(id)
-    if send and (sends.is_live(send) or outcomes.may_have_gone(send) and now < send.ended + send.window) then
+    if send and (send.pinned or sends.is_live(send) or outcomes.may_have_gone(send) and now < send.ended + send.window) then
       return send
     end
   end
@@ -35,16 +35,27 @@ do
 
   -- `ours` is false for a send that had already ended: another may hold its claim by now.
   local function settle_claim(send, ours)
-    if not send.claim then return nil end
-    local key = outcomes.claim_key(send)
+    if not send.claim or send.pinned then return nil end
+    local key, ends = outcomes.claim_key(send), send.ended + send.window
     local holder = not ours and redis.call('GET', key)
     if holder and holder ~= send.id then return nil end
     if not outcomes.may_have_gone(send) then
       redis.call('DEL', key)
       return nil
     end
-    redis.call('SET', key, send.id, 'PX', call.ms_until(now + send.window))
-    return now + send.window
+    redis.call('SET', key, send.id, 'PX', call.ms_until(ends))
+    return ends
+  end
+
+  -- Sets how long an ended send's claim and record last. Gives the claim's end, if it has one.
+  function outcomes.retain(send, ours)
+    local claimed_until = settle_claim(send, ours)
+    if send.status ~= 'dead_lettered' and not send.pinned then
+      -- A batch's stand-in ids lead to its child, so it stays for as long as that may.
+      local done = send.child and max(send.deadline, now) or now
+      send.kept_until = max(done + max(plan.retention, REPLY_FOR_WAITERS), claimed_until or 0)
+    end
+    return claimed_until
   end
 
   -- Ends a send that is neither in the queue nor in flight, and writes its event.
@@ -59,20 +70,19 @@ do
     limits.release(send, 'slots')
     sends.drop_spare(send)
 
-    local claimed_until = settle_claim(send, was_live)
+    if status == 'returned' then send.pinned = nil end
+    local claimed_until = outcomes.retain(send, was_live)
     if reply and (send.watched or status == 'committed' and claimed_until) then
       outcomes.keep_reply(send, reply, claimed_until)
     end
     if status == 'dead_lettered' then
       redis.call('ZADD', outcomes.DEAD, now, send.id)
     else
-      -- A batch's stand-in ids lead to its child, so it stays for as long as that may.
-      local done = send.child and max(send.deadline, now) or now
-      send.kept_until = max(done + max(plan.retention, REPLY_FOR_WAITERS), claimed_until or 0)
       redis.call('UNLINK', sends.payload_key(send))
       for _, vendor_id in ipairs(send.vendor_ids or {}) do
         if vendor_id ~= '' then
-          redis.call('SET', prefix .. 'v:' .. vendor_id, send.id, 'PX', call.ms_until(send.kept_until))
+          redis.call('SET', prefix .. 'v:' .. vendor_id, send.id,
+            'PX', call.ms_until(send.kept_until or now + plan.retention))
         end
       end
     end

@@ -17,7 +17,7 @@ do
     local route, class, key_id = string.match(name, '^(.*):(.*):(.*)$')
     return {
       name = name, route = route, class = class, key_id = key_id,
-      priority = plan.priorities[class] or 0,
+      priority = tree.priority(class),
     }
   end
 

@@ -23,6 +23,7 @@ do
     'token', -- see tokens.lua
     'parent', 'child', 'again', -- a batch, the send made of its items that went again, and those
     'dead_items', 'dead_tokens', -- recipients that the vendor called dead: positions, and sealed
+    'run', 'pinned', -- a bulk job's send, and whether its run may still ask for it
   }
   local loaded, changed = {}, {}
 

@@ -16,7 +16,7 @@ do
   end
 
   function tally.of_class(send)
-    return tally.of(send.route .. ':' .. send.class)
+    return tally.of(send.route .. ':' .. tree.class_of(send))
   end
 
   -- Counts a send in (sign 1) or out (sign -1).
@@ -30,7 +30,7 @@ do
       row[tally.LANES] = row[tally.LANES] + lanes
       changed[name] = true
     end
-    add(send.route .. ':' .. send.class)
+    add(send.route .. ':' .. tree.class_of(send))
     for _, node in ipairs(tree.path(send.lane)) do add(node.name) end
   end
 

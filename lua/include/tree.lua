@@ -18,8 +18,18 @@ do
   }
   local paths = {}
 
+  -- The sends of bulk runs queue apart from the rest of their class, and below every class.
+  function tree.class_of(send)
+    return send.run and send.class .. '+run' or send.class
+  end
+
+  function tree.priority(class)
+    local plain = string.match(class, '^(.*)%+run$')
+    return (plan.priorities[plain or class] or 0) - (plain and 1e7 or 0)
+  end
+
   function tree.queue_of(send)
-    return send.route .. ':' .. send.class .. ':' .. send.key_id
+    return send.route .. ':' .. tree.class_of(send) .. ':' .. send.key_id
   end
 
   local function shared_region(send)

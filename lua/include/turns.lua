@@ -29,7 +29,7 @@ do
     local path, total = tree.path(lane), 0
     local below_queue = string.sub(sharing_node(path, bucket.level), #path[1].name + 1)
     for _, other in ipairs(queue.all()) do
-      if other.route == send.route and other.priority > (plan.priorities[send.class] or 0) then
+      if other.route == send.route and other.priority > tree.priority(tree.class_of(send)) then
         total = total + tally.of(other.name .. below_queue)[bucket.limit.unit]
       end
     end

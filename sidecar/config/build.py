@@ -14,12 +14,15 @@ from .credentials import build_credentials
 from .schema import ClassTable, ConfigFile, LimitTable, RouteTable, Table
 from .settings import (
     DEFAULT_CLASS,
+    Documents,
     Events,
     Handling,
     Limit,
     Match,
+    ObjectStore,
     Redis,
     Route,
+    Runs,
     SendClass,
     Server,
     Settings,
@@ -35,18 +38,25 @@ def build_settings(path: Path, file: ConfigFile, environ: Mapping[str, str]) -> 
     folder = path.absolute().parent
     classes = dict(file.classes)
     classes.setdefault(DEFAULT_CLASS, ClassTable.model_validate({}))
-    paths = {
-        key: folder / os.path.expanduser(getattr(file.server, key))
-        for key in ("data_dir", "tls_cert", "tls_key")
-    }
-    directory = file.events.directory
     return _fill(
         Settings,
         file,
         path=path,
-        server=_fill(Server, file.server, **paths),
+        server=_fill(
+            Server, file.server, **_paths(path, file.server, "data_dir", "tls_cert", "tls_key")
+        ),
         redis=_fill(Redis, file.redis),
-        events=_fill(Events, file.events, directory=directory and _beside(path, directory)),
+        events=_fill(Events, file.events, **_paths(path, file.events, "directory")),
+        runs=_fill(Runs, file.runs),
+        documents=_fill(
+            Documents,
+            file.documents,
+            **_paths(path, file.documents, "templates", "sources", "fonts"),
+        ),
+        stores={
+            name: _fill(ObjectStore, table, name=name, url=_store_url(path, table.url))
+            for name, table in file.stores.items()
+        },
         routes={
             name: _route(name, table, classes, folder, environ)
             for name, table in file.routes.items()
@@ -65,6 +75,15 @@ def build_settings(path: Path, file: ConfigFile, environ: Mapping[str, str]) -> 
 
 def _beside(config: Path, written: str) -> Path:
     return config.absolute().parent / os.path.expanduser(written)
+
+
+def _paths(config: Path, table: Table, *keys: str) -> dict[str, Path]:
+    return {key: _beside(config, getattr(table, key)) for key in keys if getattr(table, key)}
+
+
+def _store_url(config: Path, url: str) -> str:
+    folder = url.removeprefix("file://")
+    return url if folder == url else f"file://{_beside(config, folder)}"
 
 
 def _fill(target: type[T], table: Table, /, **given: object) -> T:

@@ -30,7 +30,7 @@ def named_tables(document: Written, section: str) -> dict[str, Written]:
 
 
 def broken_relations(document: Written, environ: Mapping[str, str]) -> Iterator[Problem]:
-    if document.get("routes", {}) == {}:
+    if document.get("routes", {}) == {} and not document.get("stores"):  # a run may only store
         yield Problem(("routes",), 'none is defined. Add [routes.twilio] with vendor = "twilio".')
     yield from _routes(document, environ)
     if isinstance(redis := document.get("redis"), dict):

@@ -66,6 +66,33 @@ class EventsTable(Table):
     max_backlog: v.PositiveCount = key("The most events that a sink may be behind.", 1_000_000)
 
 
+class RunsTable(Table):
+    window_size: v.PositiveCount = key("How many jobs are read and rendered together.", 32)
+    checkpoint_interval: v.PositiveCount = key("How many jobs end between checkpoints.", 100)
+    max_outstanding: v.PositiveCount = key("The most jobs that are begun and not final.", 512)
+    crash_safe: v.Flag = key("Whether a store that is not durable is refused.", True)
+    retention: v.PositiveDuration = key(
+        "How long idempotency marks and ended runs are kept.", "90d"
+    )
+    partition: v.Name = key("The group of Redis keys that holds the runs' state.", "main")
+
+
+class DocumentsTable(Table):
+    templates: v.Text = key("The folder of Typst templates.", "templates")
+    sources: v.Text | None = key("The folder that a document's source must be in.")
+    fonts: v.Text | None = key("A folder of further fonts.")
+    watermark: v.Text | None = key("Text that is stamped on every page.")
+    workers: v.PositiveCount | None = key("How many processes render.")
+    timeout: v.PositiveDuration = key("How long one document may take to render.", "30s")
+
+
+class StoreTable(Table):
+    url: v.StoreUrl = Field(description="The bucket, container or folder, with any prefix.")
+    options: v.Options = key("Settings for the store's client, such as region or endpoint.", {})
+    link_ttl: v.PositiveDuration = key("How long a signed link works.", "7d")
+    public_url: v.Upstream | None = key("Where its objects are served, for links without signing.")
+
+
 class HandlingTable(Table):
     """The keys that a route sets and a class can override."""
 
@@ -178,6 +205,9 @@ class ConfigFile(Table):
     server: ServerTable = key("This sidecar.", {})
     redis: RedisTable = key("Where shared state is kept.", {})
     events: EventsTable = key("Where outcomes are reported.", {})
+    runs: RunsTable = key("Bulk runs.", {})
+    documents: DocumentsTable = key("How runs render.", {})
+    stores: dict[v.Name, StoreTable] = key("One table for each place that runs may write.", {})
     routes: dict[v.Name, RouteTable] = key("One table for each base URL.", {})
     classes: dict[v.Name, ClassTable] = key("One table for each kind of message.", {})
     limits: dict[v.Name, LimitTable] = key("One table for each limit.", {})

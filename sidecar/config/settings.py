@@ -75,6 +75,35 @@ class Events:
 
 
 @dataclass(frozen=True, slots=True)
+class Runs:
+    window_size: int
+    checkpoint_interval: int
+    max_outstanding: int
+    crash_safe: bool
+    retention: float
+    partition: str
+
+
+@dataclass(frozen=True, slots=True)
+class Documents:
+    templates: Path
+    sources: Path | None
+    fonts: Path | None
+    watermark: str | None
+    workers: int | None  # None: one for each core
+    timeout: float
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectStore:
+    name: str
+    url: str  # a file:// one holds an absolute path, not percent-encoded
+    options: Mapping[str, str] = field(repr=False)
+    link_ttl: float
+    public_url: str | None
+
+
+@dataclass(frozen=True, slots=True)
 class Handling:
     """How the sends of one class are treated on one route."""
 
@@ -178,10 +207,13 @@ class Settings:
     server: Server
     redis: Redis
     events: Events
+    runs: Runs
+    documents: Documents
+    stores: Mapping[str, ObjectStore]
     routes: Mapping[str, Route]
     classes: Mapping[str, SendClass]  # in file order, DEFAULT_CLASS included
     limits: tuple[Limit, ...]
 
     @property
     def partitions(self) -> list[str]:
-        return sorted({route.partition for route in self.routes.values()})
+        return sorted({self.runs.partition, *(route.partition for route in self.routes.values())})

@@ -20,6 +20,7 @@ from .units import LARGEST_NUMBER, parse_duration, parse_rate, parse_size
 T = TypeVar("T")
 
 _HOST = r"[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?"
+_STORE_SCHEMES = ("s3", "gs", "az", "file", "memory")
 _COUNTRY_MISTAKES = {"UK": "GB", "EN": "GB", "GBR": "GB", "EL": "GR", "USA": "US", "UAE": "AE"}
 
 
@@ -143,6 +144,20 @@ def _redis_url(value: object) -> str:
     return url.scheme + _text(value)[len(url.scheme) :]
 
 
+def _store_url(value: object) -> str:
+    scheme, separator, rest = _text(value).partition("://")
+    if scheme.lower() not in _STORE_SCHEMES or not separator or not (rest or scheme == "memory"):
+        starts = ", ".join(f"{each}://" for each in _STORE_SCHEMES)
+        raise ValueError(f"the URL must start with one of {starts}, and then name a place.")
+    return f"{scheme.lower()}://{rest}"
+
+
+def _options(value: object) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(isinstance(v, str | int) for v in value.values()):
+        raise ValueError('must be a table of plain values, like { region = "eu-west-1" }.')
+    return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in value.items()}
+
+
 def _vendor(value: object) -> str:
     name = _text(value).lower()
     if adapter_class(name) is None:
@@ -216,6 +231,8 @@ HostPort = Annotated[Address, PlainValidator(parse_address)]
 Upstream = Annotated[str, PlainValidator(_upstream)]
 WebhookUrl = Annotated[str, PlainValidator(lambda value: _url(value, ("https", "http")).geturl())]
 WebhookSecret = Annotated[str, PlainValidator(_webhook_secret)]
+StoreUrl = Annotated[str, PlainValidator(_store_url)]
+Options = Annotated[Any, PlainValidator(_options)]
 RedisUrl = Annotated[str, PlainValidator(_redis_url)]
 Vendor = Annotated[str, PlainValidator(_vendor)]
 Country = Annotated[str, PlainValidator(_country)]

@@ -7,7 +7,10 @@ from sidecar.config.settings import Route
 from sidecar.policy import identity
 from sidecar.policy.hashing import Hasher
 from sidecar.policy.places import country_of, domain_of
-from sidecar.vendors.base import Recipient, Send
+from sidecar.vendors.base import Recipient, Request, Send
+from sidecar.vendors.ids import item_uuid
+
+MAX_TENANT = 128
 
 # Durations are milliseconds. lua/include/entries.lua names the fields.
 Entry = dict[str, Any]
@@ -49,6 +52,18 @@ def tenant_label(hasher: Hasher, tenant: str) -> str:
 
 def recipient_label(hasher: Hasher, address: str) -> str:
     return hasher.label(f"recipient\0{address}")
+
+
+def prepare_request(submission: Submission, request: Request, send_id: str) -> Request:
+    """Adds to the request before it is stored, so that every attempt is the same."""
+    route = submission.route
+    if not submission.send.recipients:
+        return request
+    if route.tag_callbacks:
+        request = route.adapter.tagged(request, send_id)
+    keyed = route.adapter.keyed(request, item_uuid(send_id))
+    submission.vendor_dedupes = keyed is not None
+    return keyed or request
 
 
 def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float) -> Entry:

@@ -45,6 +45,7 @@ def make_plan(
         "top_priority": max(priorities.values()),
         "retention": settings.server.retention * 1000,
         "dead_letter_retention": settings.server.dead_letter_retention * 1000,
+        "run_retention": settings.runs.retention * 1000,
         "max_dead_letters": settings.server.max_dead_letters,
         "skipped_events": settings.events.skipped,
         "sinks": _as_set(settings.events.sinks),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sidecar.delivery.courier import Delivery
 from sidecar.gate import Gate
-from sidecar.policy.entry import Entry, Submission, make_entry
+from sidecar.policy.entry import Entry, Submission, make_entry, prepare_request
 from sidecar.proxy import wording
 from sidecar.proxy.fail_open import Outcome, repeat_of_solo_send, send_solo
 from sidecar.store.batching import NeverAsked
@@ -14,7 +14,7 @@ from sidecar.store.errors import StoreDown, StoreFull
 from sidecar.store.records import Admission, Answer, Grant
 from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Accepted, Problem, Reply, Request, Unknown
-from sidecar.vendors.ids import item_uuid, new_send_id
+from sidecar.vendors.ids import new_send_id
 
 _ASK_AT_LEAST_EVERY = 1.0
 _TIME_TO_CONNECT = 2.0  # what a direct send gets even if it is "now or never"
@@ -52,13 +52,7 @@ class Exchange:
         return await self._send_directly(entry, admission.asked_at)
 
     def _prepare(self) -> Entry:
-        """Adds to the request before it is stored, so that every attempt is the same."""
-        adapter = self._route.adapter
-        if self._submission.send.recipients:
-            if self._route.tag_callbacks:
-                self._request = adapter.tagged(self._request, self._id)
-            if keyed := adapter.keyed(self._request, item_uuid(self._id)):
-                self._request, self._submission.vendor_dedupes = keyed, True
+        self._request = prepare_request(self._submission, self._request, self._id)
         hasher = self._partition.session.hasher
         return make_entry(hasher, self._submission, self._id, time.time())
 

@@ -7,14 +7,13 @@ from sidecar import logs
 from sidecar.config.settings import DEFAULT_CLASS, Route
 from sidecar.gate import Gate
 from sidecar.policy.classify import classify
-from sidecar.policy.entry import Submission, unreadable_send
+from sidecar.policy.entry import MAX_TENANT, Submission, unreadable_send
 from sidecar.proxy.exchange import Exchange
 from sidecar.proxy.headers import take_own
 from sidecar.proxy.lookups import pass_through
 from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unreadable
 
-MAX_TENANT = 128
 MAX_KEY = 256
 MAX_HEAD = 32 << 10
 MAX_HEADERS = 100

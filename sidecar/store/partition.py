@@ -156,8 +156,15 @@ class Partition:
             raw.get("status"),
             raw.get("reason"),
             raw.get("error"),
+            raw.get("vendor_id"),
             self.vault.reply_in(raw, response),
         )
+
+    async def unpin(self, writer: str, offset: int) -> None:
+        while (await self.session.call("unpin", {"writer": writer, "offset": offset})).result[
+            "more"
+        ]:
+            pass
 
     async def cancel(self, ids: list[str], account: str) -> None:
         await self.session.call("cancel", {"ids": ids, "account": account})

@@ -19,6 +19,7 @@ class Answer:
     status: str | None
     reason: str | None
     error: str | None
+    vendor_id: str | None
     reply: Reply | None
 
 

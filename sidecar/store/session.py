@@ -20,7 +20,7 @@ from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
 
 FORMAT = "1"
 _HASHING_KEY = "the hashing key"
-_UPKEEP = ("tend", "relay", "sinks")  # what they lose is only done again
+_UPKEEP = ("tend", "relay", "sinks", "unpin")  # what they lose is only done again
 
 
 @dataclass(slots=True)

@@ -178,7 +178,7 @@ class Cluster(_Topology):
         self._await_views(lambda view: "cluster_state:ok" in view, "INFO")
 
     def migrate_slot(self, halfway=lambda: None):
-        """Moves partition "main" to another master, key by key, and calls `halfway` on the way."""
+        """Moves partition "main" to another master, in batches, and calls `halfway` on the way."""
         source = self.master
         others = list({master: None for _, master in self._ranges() if master is not source})
         target = others[0]
@@ -188,8 +188,9 @@ class Cluster(_Topology):
 
             def move(count):
                 keys = client.execute_command("CLUSTER", "GETKEYSINSLOT", SLOT, count)
-                for key in keys:
-                    client.execute_command("MIGRATE", "127.0.0.1", target.port, key, 0, 20_000)
+                if keys:
+                    to = ("127.0.0.1", target.port)
+                    client.execute_command("MIGRATE", *to, "", 0, 20_000, "KEYS", *keys)
                 return keys
 
             move(source.ask("CLUSTER", "COUNTKEYSINSLOT", SLOT) // 2)

@@ -1,0 +1,52 @@
+"""A job, as a source gives it to the processor."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class DocumentSpec:
+    """Has either `template` (with `data`) or `source`."""
+
+    target: str
+    template: str | None = None
+    data: dict[str, Any] = field(default_factory=dict)
+    source: str | None = None
+    overwrite: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class SendSpec:
+    """`text`, `html` and `subject` may hold "{document_url}"."""
+
+    route: str
+    to: str
+    sender: str = ""  # "from" in a job file
+    text: str = ""
+    subject: str = ""
+    html: str = ""
+    attach: bool | str = False  # text is the attachment's file name
+    class_name: str = ""  # "class" in a job file
+    tenant: str = ""
+    expires_at: float | None = None  # epoch seconds
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    job_id: str
+    document: DocumentSpec | None = None
+    send: SendSpec | None = None
+    idempotency_key: str | None = None
+    line: int | None = None  # where it starts in its file
+    written: str = ""  # the job as one line of JSON, for exporting it again
+
+
+@dataclass(frozen=True, slots=True)
+class BadLine:
+    """Input that is not a job. It takes an offset like any other, and becomes a dead letter."""
+
+    line: int
+    cause: str  # names fields, and never quotes a recipient or any content
+    written: str  # as it stands in the file, or as the job that a row would have made
+    job_id: str = ""
