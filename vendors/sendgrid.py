@@ -7,10 +7,12 @@ from typing import Any
 import orjson
 from multidict import CIMultiDict
 
-from . import reading, replies
+from . import composing, reading, replies
 from .addresses import email_recipient, normalise_email, normalise_mailbox
 from .base import (
     Adapter,
+    CannotCompose,
+    Message,
     Problem,
     Reply,
     Request,
@@ -31,6 +33,26 @@ _MAX_CUSTOM_ARGS = 10_000  # bytes, the mail's and one personalization's togethe
 class SendGrid(Adapter):
     channel = "email"
     upstream = "https://api.sendgrid.com"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.EMAIL)
+        composing.need(message, "from", "from")
+        composing.need(message, "subject", "template_id", "subject", "personalizations")
+        composing.need(message, "text or html", "template_id", "content")
+        params = dict(message.params)
+        bodies = {"text/plain": message.text, "text/html": message.html}
+        made = {
+            "personalizations": [_envelope(message.to, params.pop("personalizations", [{}]))],
+            "from": _party(message.sender, "from"),
+            "subject": message.subject,
+            "content": [{"type": kind, "value": body} for kind, body in bodies.items() if body],
+        }
+        if file := message.attachment:
+            content = composing.base64(file)
+            made["attachments"] = [
+                {"filename": file.name, "type": file.content_type, "content": content}
+            ]
+        return composing.post_json("/v3/mail/send", made, params)
 
     def read(self, request: Request) -> Send | None:
         if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):
@@ -114,6 +136,18 @@ def _text(mail: dict[str, Any], envelopes: list[Any]) -> str:
     subjects = dict.fromkeys(text_at(part, "subject") for part in (mail, *envelopes))
     contents = (text_at(part, "value") for part in list_at(mail, "content"))
     return "\n".join(filter(None, (*subjects, *contents)))
+
+
+def _party(text: str, field: str) -> dict[str, Any]:
+    mailbox = composing.mailbox(text, field)
+    return composing.present({"email": mailbox.address, "name": mailbox.name})
+
+
+def _envelope(to: str, given: object) -> dict[str, Any]:
+    if not (isinstance(given, list) and len(given) == 1 and isinstance(given[0], dict)):
+        raise CannotCompose("in params, personalizations must be a list of one object")
+    composing.refuse_addressing(given[0], ("to", "cc", "bcc"))
+    return {"to": [_party(to, "to")], **given[0]}
 
 
 ADAPTER = SendGrid

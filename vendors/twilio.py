@@ -7,11 +7,12 @@ from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from . import editing, reading, replies, twilio_verify
+from . import composing, editing, reading, replies, twilio_verify
 from .addresses import normalise_sender, phone_recipient
 from .base import (
     Adapter,
     Lookup,
+    Message,
     Problem,
     Reply,
     Request,
@@ -48,6 +49,14 @@ class Twilio(Adapter):
 
     def origin_for(self, request: Request) -> str:
         return twilio_verify.ORIGIN if twilio_verify.serves(request) else self.upstream
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.SMS, ("To",))
+        composing.need(message, "from", "MessagingServiceSid", "From")
+        composing.need(message, "text", "ContentSid", "MediaUrl", "Body")
+        made = {"To": composing.one_address(message), "From": message.sender, "Body": message.text}
+        target = f"/{_VERSION}/Accounts/{composing.segment(account, 'account')}/Messages.json"
+        return composing.post_form(target, made, message.params)
 
     def read(self, request: Request) -> Send | None:
         endpoint = _SEND.fullmatch(reading.plain_path(request))
