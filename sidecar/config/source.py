@@ -1,21 +1,18 @@
 """Reads the file, in any encoding that editors save, and fills in `${VARIABLES}`."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from sidecar.decoding import decode
+
 from .problems import ConfigError, FromEnvironment, Place, Problem
 
 _LARGEST_FILE = 4 * 2**20
 _DEEPEST_VALUE = 16
 _VARIABLE = re.compile(r"\$\$\{|\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?")
-_ENCODINGS = {  # UTF-32 comes first: its little-endian mark starts with UTF-16's
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-}
 _SYNTAX_HINTS = {
     r"^\s*(```|~~~)": "Remove the Markdown fence lines.",
     "[“”‘’]": 'Use straight quotes ("), not curly ones.',
@@ -32,7 +29,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
             raise ValueError("the file is larger than 4 MiB.")
-        return _parse(_decode(data))
+        return _parse(decode(data))
     except FileNotFoundError:
         cause = "no such file. Name the config with --config FILE or SENDGATE_CONFIG."
     except OSError as error:
@@ -69,18 +66,6 @@ def expand(value: Any, environ: Mapping[str, str], problems: list[Problem], plac
     filled = FromEnvironment(_VARIABLE.sub(fill, value))
     filled.written = value
     return filled
-
-
-def _decode(data: bytes) -> str:
-    encoding = next((name for marks, name in _ENCODINGS.items() if data.startswith(marks)), None)
-    if encoding is None and 0 in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8.") from None
-    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
 
 
 def _parse(text: str) -> dict[str, Any]:

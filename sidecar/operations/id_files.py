@@ -1,11 +1,11 @@
 """A file of send ids, or a CSV that pairs them with vendor ids, as people save either."""
 
-import codecs
 import csv
 import io
 import re
 from typing import BinaryIO
 
+from sidecar.decoding import decode
 from sidecar.errors import BadInput
 from sidecar.vendors.ids import parse_stand_in
 
@@ -23,17 +23,10 @@ def read_ids(file: BinaryIO) -> dict[str, str]:
     try:
         if len(data) > _MAX_BYTES:
             raise ValueError("it is over 32 MiB. Split it.")
-        return _pairs(_rows(_decoded(data)))
+        # Ids are ASCII, so another column's encoding does not matter.
+        return _pairs(_rows(decode(data, errors="replace")))
     except (ValueError, csv.Error) as error:
         raise BadInput(f"{getattr(file, 'name', 'input')}: {error}") from None
-
-
-def _decoded(data: bytes) -> str:
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise ValueError("it is a workbook or an archive. Save it as CSV.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Ids are ASCII, so another column's encoding does not matter.
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a")
 
 
 def _rows(text: str) -> list[_Row]:

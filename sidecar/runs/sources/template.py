@@ -1,0 +1,92 @@
+"""A job template: one JSON job whose strings hold `{column}`."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from sidecar.decoding import decode
+from sidecar.runs.sources.checks import parse_job
+from sidecar.runs.sources.exact_json import loads
+from sidecar.runs.sources.lines import MAX_LINE
+
+_LINK = "{document_url}"
+# No colons or double quotes, so that CSS and JSON inside a string are left alone.
+_NAME = r' *[^\s{}:;"][^{}:;"\n]*'
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
+_TAKE_A_LINK = ("text", "subject", "html")
+# With only their fixed part left, different rows would share these.
+_IDENTIFYING = (("idempotency_key",), ("document", "target"), ("send", "to"))
+
+_Row = Mapping[str, str]
+_Place = tuple[str, ...]
+
+
+def fold(name: str) -> str:
+    """A column's name, without its case and padding."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class JobTemplate:
+    def __init__(self, job: Any) -> None:
+        """Raises ValueError for a template from which no row could make a job."""
+        self._job = job
+        self._uses: dict[_Place, list[str]] = {}
+        self.fill = self._filler(job, ())
+        self.columns = list(dict.fromkeys(name for used in self._uses.values() for name in used))
+        if self._uses.get(("send", "expires_at")):  # only a row can make it a time
+            job = job | {"send": job["send"] | {"expires_at": None}}
+        parse_job(job)
+        if not self.columns:
+            raise ValueError('the job template names no column. Write one as in "to": "{phone}".')
+
+    @classmethod
+    def read(cls, path: Path) -> "JobTemplate":
+        with path.open("rb") as file:
+            data = file.read(MAX_LINE + 1)
+        if len(data) > MAX_LINE:
+            raise ValueError("it is over 1 MiB. A job template is one JSON job.")
+        try:
+            return cls(loads(decode(data)))
+        except RecursionError:
+            raise ValueError("values are nested too deeply") from None
+
+    def check(self, row: _Row, job: dict[str, Any]) -> None:
+        """Raises ValueError for cells that would change what the filled job means."""
+        for place in _IDENTIFYING:
+            used = self._uses.get(place)
+            if used and not any(row[name] for name in used):
+                raise ValueError(f'{".".join(place)} needs the column "{used[0]}", which is empty')
+        for key in _TAKE_A_LINK:
+            if ("send", key) in self._uses and (
+                job["send"][key].count(_LINK) > self._job["send"][key].count(_LINK)
+            ):
+                raise ValueError(f"a cell puts {_LINK} into send.{key}, which only a template may")
+
+    def _filler(self, value: Any, place: _Place) -> Callable[[_Row], Any]:
+        if isinstance(value, dict):
+            fields = {key: self._filler(item, (*place, key)) for key, item in value.items()}
+            return lambda row: {key: fill(row) for key, fill in fields.items()}
+        if isinstance(value, list):
+            items = [self._filler(item, (*place, str(at))) for at, item in enumerate(value)]
+            return lambda row: [fill(row) for fill in items]
+        if isinstance(value, str) and "{" in value:
+            return self._text_filler(value, place)
+        return lambda _: value
+
+    def _text_filler(self, text: str, place: _Place) -> Callable[[_Row], str]:
+        pieces: list[tuple[str, str]] = []  # fixed text, and the column after it
+        fixed, end = "", 0
+        for found in _PLACEHOLDER.finditer(text):
+            fixed, end = fixed + text[end : found.start()], found.end()
+            if found[1] or found[0] == _LINK:
+                fixed += found[1] or _LINK
+            else:
+                pieces.append((fixed, fold(found[2])))
+                fixed = ""
+        tail = fixed + text[end:]
+        self._uses[place] = [name for _, name in pieces]
+        quoted: Callable[[str], str] = escape if place == ("send", "html") else str
+        return lambda row: "".join([before + quoted(row[name]) for before, name in pieces]) + tail
