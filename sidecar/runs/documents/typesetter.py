@@ -1,0 +1,78 @@
+"""The only code that calls Typst. It runs in a worker."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+import typst
+
+from sidecar.runs.contracts import JobError
+
+MAX_WATERMARK_CHARACTERS = 200
+MAX_DETAIL_CHARACTERS = 4000
+
+# The outline keeps the mark visible on a page of the fill's own colour.
+_STAMP = b"""
+#set page(width: auto, height: auto, margin: 4pt, fill: none)
+#set text(
+  size: 48pt, weight: "bold", ligatures: false, top-edge: "bounds", bottom-edge: "bounds",
+  fill: rgb(200, 30, 30, 25%), stroke: 0.3pt + rgb(70, 0, 0, 50%),
+)
+#align(center, sys.inputs.text)
+"""
+
+
+class Typesetter:
+    def __init__(self, templates: Path, fonts: Path | None) -> None:
+        self._templates = templates
+        # The system's fonts differ between machines, and so would the bytes.
+        self._fonts = typst.Fonts(include_system_fonts=False, font_paths=[fonts] if fonts else [])
+        self._compilers: dict[Path | bytes, typst.Compiler] = {}
+
+    def render(self, template: str, data: str) -> bytes:
+        try:
+            return self._compile(self._templates / template, {"data": data})
+        except (RuntimeError, OSError) as error:
+            raise self._explain(error, "SPEC-RENDER-422", "the template") from None
+
+    def stamp(self, text: str) -> bytes:
+        """A transparent page that is just large enough for the text."""
+        if len(text) > MAX_WATERMARK_CHARACTERS or not any(map(_leaves_ink, text)):
+            message = f"the watermark must be 1 to {MAX_WATERMARK_CHARACTERS} visible characters"
+            raise JobError("SPEC-MARK-422", message)
+        try:
+            return self._compile(_STAMP, {"text": text})
+        except (RuntimeError, UnicodeError) as error:
+            raise self._explain(error, "SPEC-MARK-422", "the watermark") from None
+
+    def _compile(self, main: Path | bytes, inputs: dict[str, str]) -> bytes:
+        if main not in self._compilers:
+            self._compilers[main] = typst.Compiler(
+                main,  # type: ignore[type-var]  # the stub takes either type, but not their union
+                root=self._templates,
+                font_paths=self._fonts,
+                package_path=Path(os.devnull),
+                package_cache_path=Path(os.devnull),
+            )
+        # Without `sys_inputs` a compiler keeps the last job's. PDF/A makes a missing glyph an error.
+        pdf = self._compilers[main].compile(sys_inputs=inputs, timestamp=0, pdf_standards="a-2b")
+        assert isinstance(pdf, bytes)
+        return pdf
+
+    def _explain(self, error: Exception, code: str, subject: str) -> JobError:
+        """The compiler's words may quote the job's data, so they stay out of the message."""
+        if "could not be displayed" in str(error):
+            message = f"{subject} needs a character that no font has; add one to documents.fonts"
+        elif "failed to download package" in str(error):
+            message = f"{subject} imports a package; copy its files into documents.templates"
+        else:
+            message = f"{subject} did not compile"
+        detail = getattr(error, "diagnostic", "") or str(error)
+        detail = detail.replace(f"{self._templates}{os.sep}", "")
+        return JobError(code, message, detail[:MAX_DETAIL_CHARACTERS].strip())
+
+
+def _leaves_ink(character: str) -> bool:
+    # Unicode files some blanks among its letters and symbols.
+    blank = {"FILLER", "BLANK", "NULL"}.intersection(unicodedata.name(character, "").split())
+    return unicodedata.category(character)[0] in "LNPS" and not blank

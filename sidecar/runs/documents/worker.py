@@ -1,0 +1,88 @@
+"""A rendering process: takes requests on stdin, one at a time, and answers on stdout."""
+
+import functools
+import hashlib
+import os
+import pickle
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from sidecar.runs.contracts import Document, JobError
+from sidecar.runs.documents.messages import LENGTH, Mark, Render, Setup, frame
+from sidecar.runs.documents.offline import go_offline
+from sidecar.runs.documents.typesetter import Typesetter
+
+
+def main() -> None:
+    # A signal to the whole service must not fail a job: the parent decides when to stop.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.SIG_IGN)
+    go_offline()
+    setup: Setup = _receive()
+    threading.Thread(target=_follow_parent, args=(setup,), daemon=True).start()
+    typesetter = Typesetter(setup.templates, setup.fonts)
+    stamp = functools.lru_cache(maxsize=8)(typesetter.stamp)
+    with suppress(EOFError, BrokenPipeError):
+        _answer(None)
+        while True:
+            request = _receive()
+            try:
+                _answer(_produce(request, typesetter, stamp))
+            except JobError as error:
+                _answer(error)
+    _leave(setup)
+
+
+def _produce(
+    request: Render | Mark, typesetter: Typesetter, stamp: Callable[[str], bytes]
+) -> Document:
+    rendered = isinstance(request, Render)
+    if isinstance(request, Render):
+        pdf = typesetter.render(request.template, request.data)
+    else:
+        pdf = request.pdf
+    if request.watermark is not None:
+        from sidecar.runs.documents.watermark import mark  # pypdf is slow to load
+
+        pdf = mark(pdf, stamp(request.watermark), well_formed=rendered)
+    return Document(pdf, hashlib.sha256(pdf).hexdigest())
+
+
+def _receive() -> Any:
+    (length,) = LENGTH.unpack(_read(LENGTH.size))
+    return pickle.loads(_read(length))
+
+
+def _read(count: int) -> bytes:
+    data = sys.stdin.buffer.read(count)
+    if len(data) < count:
+        raise EOFError
+    return data
+
+
+def _answer(message: Document | JobError | None) -> None:
+    sys.stdout.buffer.write(frame(message))
+    sys.stdout.buffer.flush()
+
+
+def _follow_parent(setup: Setup) -> None:
+    """Typst releases the GIL, so this also ends a worker whose template never returns."""
+    while os.getppid() == setup.parent:
+        time.sleep(0.25)
+    _leave(setup)
+
+
+def _leave(setup: Setup) -> NoReturn:
+    """Only a killed parent leaves a worker behind, and with it the copy of the templates."""
+    shutil.rmtree(setup.templates, ignore_errors=True)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
