@@ -1,1 +1,67 @@
-"""Bulk runs: a stream of jobs to documents and sends, resumable after any crash."""
+"""Bulk runs: a stream of jobs to documents and sends, resumable after any crash.
+
+docs/runs-api.md describes these names. Each is imported on first use, so none loads an extra early.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sidecar.runs.branding import Grant, Licensing
+    from sidecar.runs.contracts import Document, JobError, Receipt, RenderTimeout, Sent
+    from sidecar.runs.documents import TypstEngine
+    from sidecar.runs.jobs import BadLine, DocumentSpec, Job, SendSpec
+    from sidecar.runs.memory import MemoryRunStore
+    from sidecar.runs.objects import ObjectCommitter
+    from sidecar.runs.processor import Processor
+    from sidecar.runs.sender import GateSender
+    from sidecar.runs.sources import open_jobs
+    from sidecar.runs.state import Shard, writer_name
+    from sidecar.runs.summary import Summary
+    from sidecar.store.runs import RedisRunStore
+
+__all__ = [
+    "BadLine",
+    "Document",
+    "DocumentSpec",
+    "GateSender",
+    "Grant",
+    "Job",
+    "JobError",
+    "Licensing",
+    "MemoryRunStore",
+    "ObjectCommitter",
+    "Processor",
+    "Receipt",
+    "RedisRunStore",
+    "RenderTimeout",
+    "SendSpec",
+    "Sent",
+    "Shard",
+    "Summary",
+    "TypstEngine",
+    "open_jobs",
+    "writer_name",
+]
+
+_HOMES = {
+    "sidecar.runs.branding": ("Grant", "Licensing"),
+    "sidecar.runs.contracts": ("Document", "JobError", "Receipt", "RenderTimeout", "Sent"),
+    "sidecar.runs.documents": ("TypstEngine",),
+    "sidecar.runs.jobs": ("BadLine", "DocumentSpec", "Job", "SendSpec"),
+    "sidecar.runs.memory": ("MemoryRunStore",),
+    "sidecar.runs.objects": ("ObjectCommitter",),
+    "sidecar.runs.processor": ("Processor",),
+    "sidecar.runs.sender": ("GateSender",),
+    "sidecar.runs.sources": ("open_jobs",),
+    "sidecar.runs.state": ("Shard", "writer_name"),
+    "sidecar.runs.summary": ("Summary",),
+    "sidecar.store.runs": ("RedisRunStore",),
+}
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,36 @@
+#!lua flags=allow-oom
+--[[ run_acquire: become the writer of one shard of a run, which begins it if it is new.
+  Args    run, shard, shards, token, lease (ms)
+  Returns result "acquired", with offset, digest, dead_lettered
+          result "held", with lease_until; or "other_shards", with shards: nothing written
+  Replay  the same token acquires it again
+]]
+--! include runs
+
+local MOST_FORGOTTEN, key = 100, runs.key(args.run)
+
+local shards = tonumber(redis.call('HGET', key, 'shards'))
+if shards and shards ~= args.shards then
+  return call.respond({ result = 'other_shards', shards = shards })
+end
+local state = runs.load(args.run, args.shard)
+  or { offset = 0, digest = '', committed = 0, skipped = 0, dead_lettered = 0, started = floor(now) }
+if state.token and state.token ~= args.token and state.lease_until > now then
+  return call.respond({ result = 'held', lease_until = state.lease_until })
+end
+
+for _, id in ipairs(redis.call('ZRANGE', runs.ENDING, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST_FORGOTTEN)) do
+  redis.call('ZREM', runs.ENDING, id)
+  redis.call('ZREM', runs.ACTIVE, id)
+end
+
+redis.call('HSET', key, 'shards', args.shards)
+redis.call('PERSIST', key)
+redis.call('PERSIST', runs.dead_key(args.run))
+redis.call('ZREM', runs.ENDING, args.run)
+state.token = args.token
+runs.touch(state)
+runs.store_renewed(state)
+return call.respond({
+  result = 'acquired', offset = state.offset, digest = state.digest, dead_lettered = state.dead_lettered,
+})

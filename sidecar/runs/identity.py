@@ -1,0 +1,44 @@
+"""What makes a job the same job. Stored checkpoints and marks depend on every byte of this."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from sidecar.runs.jobs import BadLine, Job
+
+
+def content_of(item: Job | BadLine) -> str:
+    """A line of a job file. Made from the fields, since a job made in Python has no `written`."""
+    if isinstance(item, BadLine):
+        return item.written
+    fields: dict[str, Any] = {"job_id": item.job_id, "idempotency_key": item.idempotency_key}
+    if document := item.document:
+        fields["document"] = _given(
+            {name: getattr(document, name) for name in _DOCUMENT_FIELDS},
+        )
+    if send := item.send:
+        fields["send"] = _given(
+            {name: getattr(send, name) for name in _SEND_FIELDS}
+            | {"from": send.sender, "class": send.class_name}
+        )
+    return _encode(_given(fields))
+
+
+def key_of(run_id: str, item: Job | BadLine, content: str | None = None) -> str:
+    """The job's idempotency key: its own, or one derived from the run id and its content."""
+    if isinstance(item, Job) and item.idempotency_key:
+        return item.idempotency_key
+    text = f"{run_id}\0{content_of(item) if content is None else content}"
+    return "auto-" + sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def _given(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}
+
+
+_DOCUMENT_FIELDS = ("target", "template", "data", "source", "overwrite")
+_SEND_FIELDS = (
+    *("route", "to", "text", "subject", "html"),
+    *("attach", "tenant", "expires_at", "params"),
+)
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode

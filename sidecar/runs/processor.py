@@ -1,0 +1,125 @@
+"""Takes each job of a source to exactly one outcome, however often the run is started."""
+
+import asyncio
+import uuid
+from collections.abc import Iterable
+from contextlib import suppress
+
+from sidecar.errors import BadInput, Failure
+from sidecar.runs.barrier import Barrier, Emitter, Saving
+from sidecar.runs.branding import Licensing, resolve_watermark
+from sidecar.runs.clock import Clock, SystemClock
+from sidecar.runs.contracts import Committer, Engine, Sender
+from sidecar.runs.jobs import BadLine, Job
+from sidecar.runs.lease import Lease
+from sidecar.runs.pipeline import Pipeline
+from sidecar.runs.reading import Reader
+from sidecar.runs.state import WHOLE, Checkpoint, RunStore, Shard, Writer, writer_name
+from sidecar.runs.summary import Probe, Summary
+from sidecar.runs.work import Parts, Work
+
+_RELEASE_WITHIN = 5
+
+
+class Processor:
+    """`summary` is that of the latest run: live while it goes, and still there if it fails."""
+
+    def __init__(
+        self,
+        store: RunStore,
+        *,
+        engine: Engine | None = None,
+        committer: Committer | None = None,
+        sender: Sender | None = None,
+        window_size: int = 32,
+        checkpoint_interval: int = 100,
+        max_outstanding: int = 512,
+        crash_safe: bool = True,
+        watermark: str | None = None,
+        licensing: Licensing | None = None,
+        emitter: Emitter | None = None,
+        skipped_events: bool = False,
+        probe: Probe | None = None,
+        clock: Clock | None = None,
+        lease: float = 5.0,
+    ) -> None:
+        problems = [
+            f"{name} is {value}, and must be at least 1."
+            for name, value in [
+                ("window_size", window_size),
+                ("checkpoint_interval", checkpoint_interval),
+                ("max_outstanding", max_outstanding),
+            ]
+            if value < 1
+        ]
+        if lease <= 0:
+            problems.append(f"lease is {lease}, and must be more than 0.")
+        if engine and window_size > engine.max_batch:
+            problems.append(
+                f"window_size is {window_size}, and the engine's largest batch is "
+                f"{engine.max_batch}."
+            )
+        if crash_safe and (volatile := _not_durable(store, committer)):
+            problems.append(f"crash_safe is on, and these are not durable: {', '.join(volatile)}.")
+        if problems:
+            raise BadInput(" ".join(problems))
+        self._store = store
+        self._parts = Parts(engine, committer, sender, clock or SystemClock(), probe or _unseen)
+        self._saving = Saving(store, checkpoint_interval, emitter, skipped_events)
+        self._window_size, self._max_outstanding = window_size, max_outstanding
+        self._watermark, self._licensing = watermark, licensing
+        self._lease = lease
+        self.summary = Summary("")
+
+    async def run(
+        self, source: Iterable[Job | BadLine], run_id: str, shard: Shard = WHOLE
+    ) -> Summary:
+        """Begins or resumes. A failure or a cancellation checkpoints the finished prefix first."""
+        writer_name(run_id, shard)
+        summary = self.summary = Summary(run_id)
+        watermark = await resolve_watermark(self._watermark, self._licensing)
+        writer = Writer(run_id, shard, uuid.uuid4().hex, self._lease)
+        lease = Lease(self._store, writer)
+        checkpoint = await lease.acquire()
+        try:
+            summary.final_committed_offset = checkpoint.offset
+            summary.dead_lettered_total = checkpoint.dead_letters
+            pipeline = Pipeline(
+                self._store,
+                Work(self._parts, lease, watermark, summary),
+                Barrier(self._saving, self._parts, writer, summary),
+                self._parts.probe,
+                summary,
+            )
+            reader = Reader(source, shard, summary)
+            await self._resume(reader, lease, checkpoint)
+            await pipeline.run(reader, lease, self._window_size, self._max_outstanding)
+        except BaseException:
+            with suppress(Failure, TimeoutError):  # then it lapses
+                await asyncio.wait_for(self._store.release(writer, False), _RELEASE_WITHIN)
+            raise
+        await self._store.release(writer, True)
+        return summary
+
+    async def _resume(self, reader: Reader, lease: Lease, checkpoint: Checkpoint) -> None:
+        if not checkpoint.offset:
+            return
+        keeping = asyncio.create_task(lease.keep())
+        try:
+            if self._parts.sender:
+                await self._parts.sender.release(checkpoint.offset)
+            await reader.fast_forward(checkpoint)
+        finally:
+            keeping.cancel()  # if it failed, so will the first confirmation
+            await asyncio.gather(keeping, return_exceptions=True)
+
+
+def _not_durable(store: RunStore, committer: Committer | None) -> list[str]:
+    names = ["the committer"] if committer and not committer.durable else []
+    if not store.durable:
+        names += ["the checkpoint store", "the idempotency store", "the dead-letter store"]
+    return names
+
+
+def _unseen(step: str, offset: int) -> None:
+    pass

@@ -1,0 +1,135 @@
+"""What a run keeps, and what a processor needs from the store that keeps it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Literal, Protocol
+
+from sidecar.errors import BadInput, Failure
+
+Status = Literal["committed", "skipped", "dead_lettered"]
+_MOST_SHARDS = 256
+_LONGEST_RUN_ID = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Shard:
+    index: int = 1
+    count: int = 1
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.index <= self.count <= _MOST_SHARDS:
+            raise BadInput(f"Shard {self}: i/n needs 1 <= i <= n <= {_MOST_SHARDS}.")
+
+    def __str__(self) -> str:
+        return f"{self.index}/{self.count}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+        if not found:
+            raise BadInput('A shard is written i/n, such as "1/4".')
+        return cls(int(found[1]), int(found[2]))
+
+    def owns(self, key: str) -> bool:
+        """By idempotency key, so that a job and its repeats meet in one shard."""
+        if self.count == 1:
+            return True
+        digest = sha256(key.encode(errors="surrogatepass")).digest()
+        return int.from_bytes(digest[:8]) % self.count == self.index - 1
+
+
+WHOLE = Shard()
+
+
+def writer_name(run_id: str, shard: Shard = WHOLE) -> str:
+    """Names one shard of one run. Refuses a run id that cannot be used."""
+    if not (run_id.strip() and run_id.isprintable() and len(run_id) <= _LONGEST_RUN_ID):
+        raise BadInput(f"A run id is 1 to {_LONGEST_RUN_ID} printable characters.")
+    return f"{shard}:{run_id}"
+
+
+@dataclass(frozen=True, slots=True)
+class Writer:
+    run_id: str
+    shard: Shard
+    token: str  # fences off any earlier holder of the lease
+    lease: float  # seconds
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    offset: int = 0
+    digest: str = ""  # of the input up to the offset
+    dead_letters: int = 0  # at or below the offset, in this shard
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """Another writer has the lease. `until` moves on for as long as that one lives."""
+
+    until: float
+
+
+@dataclass(frozen=True, slots=True)
+class DeadJob:
+    offset: int
+    line: int | None
+    job_id: str
+    code: str
+    message: str
+    detail: str
+    written: str
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    offset: int
+    key: str
+    status: Status
+    event: dict[str, Any] | None
+    dead: DeadJob | None
+
+
+@dataclass(frozen=True, slots=True)
+class Save:
+    offset: int
+    digest: str
+    outcomes: Sequence[Outcome]
+    fraction_read: float | None
+
+
+class LeaseLost(Failure):
+    def __init__(self, run_id: str) -> None:
+        super().__init__(f'Another writer has taken over run "{run_id}", so this one has stopped.')
+
+
+class ShardsChanged(BadInput):
+    def __init__(self, run_id: str, count: int) -> None:
+        how = "without shards" if count == 1 else f"in {count} shards"
+        super().__init__(f'Run "{run_id}" was begun {how}. Keep to that, or use a new run id.')
+
+
+class RunStore(Protocol):
+    """Checkpoints, idempotency marks and dead letters: one store, since they change together."""
+
+    durable: bool
+
+    async def acquire(self, writer: Writer) -> Checkpoint | Held:
+        """Takes the lease if it is free or has lapsed. Raises ShardsChanged."""
+
+    async def renew(self, writer: Writer) -> None:
+        """Raises LeaseLost."""
+
+    async def marked(self, keys: Sequence[str]) -> set[str]:
+        """Those of the keys that a saved, committed job had, in any run."""
+
+    async def save(self, writer: Writer, save: Save) -> None:
+        """All or nothing. Ignores outcomes at or below the checkpoint. Raises LeaseLost."""
+
+    async def release(self, writer: Writer, finished: bool) -> None:
+        """Gives up the lease, if this writer still has it."""
+
+    async def dead_letters(self, run_id: str, after: int = 0, limit: int = 100) -> list[DeadJob]:
+        """A page of the dead letters of all shards, by offset. Empty past the last."""
