@@ -4,10 +4,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from . import reading, replies, tokens
+from . import composing, reading, replies, tokens
 from .addresses import device_recipient
 from .base import (
     Adapter,
+    CannotCompose,
+    Message,
     NotSent,
     Problem,
     Rejected,
@@ -24,6 +26,7 @@ from .reading import dig, text_at
 
 _SEND = re.compile(r"/3/device/([^/]+)", re.IGNORECASE)
 _HEX = re.compile(r"[0-9A-Fa-f]+")
+_HEADER_NAME, _HEADER_VALUE = re.compile(r"[a-z0-9-]+"), re.compile(r"[ -~]+")
 _MOMENT = re.compile(r"[0-9]{1,12}")
 _TOKEN_LIFE = 3600
 # SDKs make these anew for each request.
@@ -46,6 +49,28 @@ class Apns(Adapter):
     http2 = True
     account_per_upstream = True
     credential_keys = (("key", "key_id", "team_id"),)
+
+    def compose(self, message: Message, account: str) -> Request:
+        """`from` is the topic. Params named "apns-..." are headers, and the others payload."""
+        composing.check(message, ("from", *composing.PUSH))
+        composing.need(message, "from", "apns-topic")
+        composing.need(message, "text or subject", "aps")
+        device = message.to.strip()
+        if not _HEX.fullmatch(device):
+            raise CannotCompose("to must be one device token, in hexadecimal")
+        payload = {k: v for k, v in message.params.items() if not k.lower().startswith("apns-")}
+        alert = composing.present({"title": message.subject, "body": message.text})
+        made = {"aps": composing.present({"alert": alert})}
+        request = composing.post_json(f"/3/device/{device}", made, payload)
+        headers = {"apns-topic": message.sender, "apns-push-type": "alert"}
+        if not alert and payload["aps"] == {"content-available": 1}:
+            headers |= {"apns-push-type": "background", "apns-priority": "5"}
+        headers |= {k.lower(): v for k, v in message.params.items() if k not in payload}
+        for name, value in composing.form_pairs(headers):
+            if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
+                raise CannotCompose("from and each apns- param must be one line of plain ASCII")
+            request.headers[name] = value.strip()
+        return request
 
     def read(self, request: Request) -> Send | None:
         device = _device(request)

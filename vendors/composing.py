@@ -1,5 +1,6 @@
 """What every `Adapter.compose` shares. Errors use the names that a job file gives its fields."""
 
+import hashlib
 import re
 from base64 import b64encode
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from urllib.parse import quote, urlencode
 import orjson
 from multidict import CIMultiDict
 
+from .addresses import normalise_phone
 from .base import Attachment, CannotCompose, Message, Request
 
 Fields = dict[str, Any]
@@ -27,14 +29,14 @@ _NAMED = re.compile(r'(?:"((?:[^"\\]|\\.)*+)"\s*+|([^"<>@]*+))<([^<>]*+)>')
 
 def check(message: Message, takes: tuple[str, ...], addressing: tuple[str, ...] = ()) -> None:
     """`takes` are the fields with a place. `addressing` are params that would name a recipient."""
-    given = _given(message)
-    for name, value in given.items():
+    fields = given(message)
+    for name, value in fields.items():
         if value and name not in takes:
             raise CannotCompose(f"there is no place for {name}")
     if not message.to.strip():
         raise CannotCompose("to is missing")
     lines = {"to": message.to, "from": message.sender}
-    if takes == EMAIL:
+    if takes == EMAIL or "@" in message.to:  # a push's title is no header
         lines["subject"] = message.subject
     if message.attachment:
         lines["the attachment's name"] = message.attachment.name
@@ -42,6 +44,8 @@ def check(message: Message, takes: tuple[str, ...], addressing: tuple[str, ...] 
         if _CONTROL.search(line):
             raise CannotCompose(f"{name} holds a line break or a control character")
     refuse_addressing(message.params, addressing)
+    # Whatever JSON can hold, a form and a path can too.
+    to_json([*lines.values(), message.subject, message.text, message.html, message.params])
 
 
 def refuse_addressing(params: object, addressing: tuple[str, ...]) -> None:
@@ -54,15 +58,22 @@ def refuse_addressing(params: object, addressing: tuple[str, ...]) -> None:
 
 def need(message: Message, field: str, *stand_ins: str) -> None:
     """`field` may be "a or b". Any of the params `stand_ins` does in its place."""
-    given = _given(message)
-    if any(given[name] for name in field.split(" or ")):
+    fields = given(message)
+    if any(fields[name] for name in field.split(" or ")):
         return
     if not any(message.params.get(name) for name in stand_ins):
         instead = f", or else one of these params: {', '.join(stand_ins)}" if stand_ins else ""
         raise CannotCompose(f"the send needs {field}{instead}")
 
 
-def _given(message: Message) -> dict[str, object]:
+def not_beside(message: Message, template: str, *fields: str) -> None:
+    """The vendor would send its template, and ignore or refuse these fields."""
+    for name in fields:
+        if given(message)[name]:
+            raise CannotCompose(f"there is no place for {name} beside the template in {template}")
+
+
+def given(message: Message) -> dict[str, object]:
     values = (message.sender, message.subject, message.text, message.html, message.attachment)
     return dict(zip(EMAIL, values, strict=True))
 
@@ -74,14 +85,17 @@ def one_address(message: Message) -> str:
     return message.to.strip()
 
 
+def phone(message: Message) -> str:
+    return normalise_phone(one_address(message))
+
+
 @dataclass(frozen=True, slots=True)
 class Mailbox:
     name: str
     address: str
 
     def __str__(self) -> str:
-        quoted = re.sub(r'(["\\])', r"\\\1", self.name)
-        return f'"{quoted}" <{self.address}>' if self.name else self.address
+        return f"{_quoted(self.name)} <{self.address}>" if self.name else self.address
 
 
 def mailbox(text: str, field: str) -> Mailbox:
@@ -93,6 +107,11 @@ def mailbox(text: str, field: str) -> Mailbox:
     if text and not _ADDRESS.fullmatch(address):
         raise CannotCompose(f"{field} must be one address: a@example.com or Name <a@example.com>")
     return Mailbox(name, address)
+
+
+def mailbox_text(text: str, field: str) -> str:
+    """With any name in quotes, where a comma divides nothing."""
+    return str(mailbox(text, field))
 
 
 def base64(attachment: Attachment) -> str:
@@ -112,8 +131,11 @@ def present(fields: Fields) -> Fields:
 
 def overlaid(made: Fields, params: Fields) -> Fields:
     """Objects are merged and lists joined, so that a param never drops the job's attachment."""
-    merged = present(made)
+    merged = dict(made)
+    spellings = {name.lower(): name for name in merged}
     for name, value in params.items():
+        if (spelling := spellings.get(name.lower(), name)) != name:
+            raise CannotCompose(f"in params, {spelling} must be written in that letter case")
         old = merged.get(name)
         if isinstance(old, dict) and isinstance(value, dict):
             merged[name] = overlaid(old, value)
@@ -150,11 +172,32 @@ def post(target: str, content_type: str, body: bytes) -> Request:
 
 
 def post_json(target: str, made: Fields, params: Fields) -> Request:
-    request = post(target, "application/json", to_json(overlaid(made, params)))
+    request = post(target, "application/json", to_json(overlaid(present(made), params)))
     request.headers["Accept"] = "application/json"
     return request
 
 
 def post_form(target: str, made: Fields, params: Fields) -> Request:
-    body = urlencode(form_pairs(overlaid(made, params))).encode()
+    body = urlencode(form_pairs(overlaid(present(made), params))).encode()
     return post(target, "application/x-www-form-urlencoded", body)
+
+
+def post_multipart(target: str, fields: Fields, file_field: str, file: Attachment) -> Request:
+    parts = [_part(f"name={_quoted(name)}", value.encode()) for name, value in form_pairs(fields)]
+    head = f"name={_quoted(file_field)}; filename={_quoted(file.name)}"
+    parts.append(_part(f"{head}\r\nContent-Type: {file.content_type}", file.data))
+    # No content can hold its own hash, so none can end its part early.
+    boundary = hashlib.sha256(b"".join(parts)).hexdigest()
+    line = f"--{boundary}".encode()
+    body = b"".join(line + part for part in parts) + line + b"--\r\n"
+    return post(target, f"multipart/form-data; boundary={boundary}", body)
+
+
+def _part(head: str, content: bytes) -> bytes:
+    return f"\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + content + b"\r\n"
+
+
+def _quoted(name: str) -> str:
+    if _CONTROL.search(name):
+        raise CannotCompose("a name holds a line break or a control character")
+    return '"' + re.sub(r'(["\\])', r"\\\1", name) + '"'

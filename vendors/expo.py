@@ -9,12 +9,13 @@ from typing import Any
 
 import orjson
 
-from . import editing, reading, replies, tokens
+from . import composing, editing, reading, replies, tokens
 from .addresses import device_recipient
 from .base import (
     Accepted,
     Adapter,
     Lookup,
+    Message,
     Problem,
     Rejected,
     Reply,
@@ -39,6 +40,13 @@ _CODES = {401: "UNAUTHORIZED", 413: "PAYLOAD_TOO_LARGE", 429: "TOO_MANY_REQUESTS
 class Expo(Adapter):
     channel = "push"
     upstream = "https://exp.host"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.PUSH, ("to",))
+        composing.need(message, "text or subject", "data", "body", "title", "_contentAvailable")
+        to = composing.one_address(message)
+        made = {"to": to, "title": message.subject, "body": message.text}
+        return composing.post_json("/--/api/v2/push/send", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         if _endpoint(request) != "send":

@@ -4,10 +4,12 @@ import math
 import re
 from typing import Any
 
-from . import editing, reading, replies
+from . import composing, editing, reading, replies
 from .addresses import device_recipient
 from .base import (
     Adapter,
+    CannotCompose,
+    Message,
     Problem,
     Recipient,
     Rejected,
@@ -57,7 +59,25 @@ _FCM_CODE = {429: "QUOTA_EXCEEDED", 503: "UNAVAILABLE"}
 class Fcm(Adapter):
     channel = "push"
     upstream = "https://fcm.googleapis.com"
-    credential_keys = (("service_account",), ("token",))
+    credential_keys = (
+        ("service_account",),
+        ("service_account", "account"),
+        ("token",),
+        ("token", "account"),
+    )
+
+    def compose(self, message: Message, account: str) -> Request:
+        """`account` is the project. `params` are fields of FCM's Message."""
+        composing.check(message, composing.PUSH, ("token", "fid", "topic", "condition"))
+        composing.need(
+            message, "text or subject", "data", "notification", "android", "apns", "webpush"
+        )
+        if not account:
+            raise CannotCompose("set the route's credentials.account to the Firebase project's id")
+        shown = composing.present({"title": message.subject, "body": message.text})
+        made = composing.present({"token": composing.one_address(message), "notification": shown})
+        target = f"/v1/projects/{composing.segment(account, 'account')}/messages:send"
+        return composing.post_json(target, {"message": made}, {"message": message.params})
 
     def read(self, request: Request) -> Send | None:
         endpoint = _SEND.fullmatch(reading.plain_path(request))

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import orjson
 
-from . import editing, reading, replies
+from . import composing, editing, reading, replies
 from .addresses import device_recipient, email_recipient, normalise_sender, phone_recipient
 from .base import (
     Adapter,
+    CannotCompose,
     Channel,
+    Message,
     Problem,
     Recipient,
     Rejected,
@@ -27,6 +30,7 @@ from .ids import item_uuid
 from .segments import count_segments
 
 _PLACEHOLDER = re.compile(r"\{(id|message|status)\}")
+_ROLES = {"subject": "subject", "title": "subject", "html": "html"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,12 +60,57 @@ class Description:
 class Generic(Adapter):
     upstream = ""
     account_per_upstream = True
+    credential_keys = (("token",), ("token", "account"))
 
     def __init__(self, description: Description) -> None:
         self._is = description
         self.channel = description.channel
         parts = map(re.escape, description.path.rstrip("/").split("*"))
         self._path = re.compile("[^/]*".join(parts) + "/?", re.IGNORECASE)
+
+    def compose(self, message: Message, account: str) -> Request:
+        """`account` fills the path's `*`. `params` may give the lists that a field lies in."""
+        names = self._field_names()
+        composing.check(message, tuple(names))
+        if "text" in names and not any(any(_places(message.params, n)) for n in self._is.text):
+            composing.need(message, "text or html" if "html" in names else "text")
+        if any(_places(message.params, self._is.recipient)):
+            raise CannotCompose(f"params may not set {self._is.recipient}: that is the job's to")
+        is_email = self.channel == "email"
+        to = (
+            composing.mailbox_text(message.to, "to") if is_email else composing.one_address(message)
+        )
+        if self._is.separator and self._is.separator in to:
+            raise CannotCompose("to must be one recipient, without the route's separator")
+        is_json = self._is.format == "json" and self._is.method != "get"
+        values = {"to": to} | composing.given(message)
+        fields = deepcopy(message.params)
+        for field, name in names.items():
+            if values[field]:
+                _put(fields, name.split(".") if is_json else [name], values[field])
+        if is_json:
+            request = composing.post_json(self._path_for(account), {}, fields)
+        else:
+            request = composing.post_form(self._path_for(account), {}, fields)
+        if self._is.method == "get":
+            del request.headers["Content-Type"]
+            request = replace(request, target=f"{request.target}?{request.body.decode()}", body=b"")
+        return replace(request, method=self._is.method.upper())
+
+    def _field_names(self) -> dict[str, str]:
+        """The vendor's name for each of a job's fields. A text field's role is in its name."""
+        names = {"to": self._is.recipient} | composing.present({"from": self._is.sender})
+        for name in self._is.text:
+            roles = (role for word, role in _ROLES.items() if word in name.lower())
+            names.setdefault(next(roles, "text"), name)
+        return names
+
+    def _path_for(self, account: str) -> str:
+        if "*" not in self._is.path:
+            return self._is.path
+        if self._is.path.count("*") > 1 or not account:
+            raise CannotCompose("the route's path may hold one *, for its credentials.account")
+        return self._is.path.replace("*", composing.segment(account, "account"))
 
     def read(self, request: Request) -> Send | None:
         path = reading.plain_path(request)
@@ -176,6 +225,20 @@ def _filled(
     content_type = "application/json" if is_json else "text/plain; charset=utf-8"
     body = _PLACEHOLDER.sub(fill, template).encode()
     return replies.reply_with(status, content_type, body, retry_after)
+
+
+def _put(box: Any, path: Sequence[str], value: object) -> None:
+    """Writes a value where params left room for it: an empty list takes it as its one item."""
+    if isinstance(box, list) and len(box) == 1:
+        box = box[0]
+    if not isinstance(box, dict):
+        raise CannotCompose(f"in params, what holds {path[0]} must be an object, or a list of one")
+    if path[1:]:
+        _put(box.setdefault(path[0], {}), path[1:], value)
+    elif box.get(path[0]) == []:
+        box[path[0]] = [value]
+    elif type(box.setdefault(path[0], value)) not in (str, int):
+        raise CannotCompose(f"in params, {path[0]} must be text or an empty list")
 
 
 ADAPTER = Generic

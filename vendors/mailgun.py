@@ -6,9 +6,20 @@ from base64 import b64decode
 from dataclasses import replace
 from typing import Any
 
-from . import reading, replies
+from . import composing, reading, replies
 from .addresses import email_recipient, normalise_email, normalise_mailbox
-from .base import Adapter, Problem, Reply, Request, Send, Throttled, TooLarge, Unreadable, Verdict
+from .base import (
+    Adapter,
+    Message,
+    Problem,
+    Reply,
+    Request,
+    Send,
+    Throttled,
+    TooLarge,
+    Unreadable,
+    Verdict,
+)
 from .editing import add_form_value, seconds_left, set_form_value, with_basic_auth, with_body
 from .ids import item_hex
 from .mailboxes import mailboxes
@@ -34,6 +45,30 @@ _MILLISECONDS = re.compile(r"[0-9]{1,16}")
 class Mailgun(Adapter):
     channel = "email"
     upstream = "https://api.mailgun.net"
+    credential_keys = (("token",), ("token", "account"))
+
+    def compose(self, message: Message, account: str) -> Request:
+        """`account` is the sending domain. Without it, that of `from` serves."""
+        composing.check(message, composing.EMAIL, ("to", "cc", "bcc", "h:To", "h:Cc", "h:Bcc"))
+        composing.need(message, "from")
+        composing.need(message, "subject", "template", "subject")
+        composing.need(message, "text or html", "template", "text", "html")
+        if message.params.get("template"):
+            composing.not_beside(message, "template", "html")
+        author = composing.mailbox(message.sender, "from")
+        made = {
+            "from": str(author),
+            "to": composing.mailbox_text(message.to, "to"),
+            "subject": message.subject,
+            "text": message.text,
+            "html": message.html,
+        }
+        domain = account or author.address.partition("@")[2].lower()
+        target = f"/v3/{composing.segment(domain, 'the sending domain')}/messages"
+        if not message.attachment:
+            return composing.post_form(target, made, message.params)
+        fields = composing.overlaid(composing.present(made), message.params)
+        return composing.post_multipart(target, fields, "attachment", message.attachment)
 
     def read(self, request: Request) -> Send | None:
         path = reading.plain_path(request)

@@ -7,12 +7,14 @@ from urllib.parse import quote
 
 import orjson
 
-from . import editing, reading, replies
+from . import composing, editing, reading, replies
 from .addresses import device_recipient, email_recipient, normalise_sender, phone_recipient
 from .base import (
     Accepted,
     Adapter,
+    CannotCompose,
     Lookup,
+    Message,
     Problem,
     Recipient,
     Rejected,
@@ -35,6 +37,14 @@ _ONE = re.compile(r"((?:/api/v1)?/notifications/)([0-9a-f-]{36})", re.IGNORECASE
 _KEYS = ("idempotency_key", "external_id")  # the second is the first's old name
 _EMAIL_LISTS = ("email_to", "include_email_tokens")
 _DEVICE_LISTS = re.compile(r"include_(subscription_ids|player_ids|\w+_(tokens|uris|reg_ids))")
+_AUDIENCES = (
+    *_EMAIL_LISTS,
+    "include_phone_numbers",
+    "include_aliases",
+    "include_external_user_ids",
+    "included_segments",
+    "filters",
+)
 _MAX_TTL = 2_419_200
 _EMAIL_AND_SMS_WINDOW = 600.0
 
@@ -42,6 +52,22 @@ _EMAIL_AND_SMS_WINDOW = 600.0
 class OneSignal(Adapter):
     channel = "push"
     upstream = "https://api.onesignal.com"
+    credential_keys = (("token",), ("token", "account"))
+
+    def compose(self, message: Message, account: str) -> Request:
+        """`account` is the app's id, and `to` a subscription's."""
+        audiences = (*_AUDIENCES, *filter(_DEVICE_LISTS.fullmatch, message.params))
+        composing.check(message, composing.PUSH, audiences)
+        composing.need(message, "text", "template_id", "contents", "content_available")
+        if not (account or message.params.get("app_id")):
+            raise CannotCompose("set the route's credentials.account, or app_id in params")
+        made = {
+            "app_id": account,
+            "include_subscription_ids": [composing.one_address(message)],
+            "headings": composing.present({"en": message.subject}),
+            "contents": composing.present({"en": message.text}),
+        }
+        return composing.post_json("/notifications", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):

@@ -4,12 +4,13 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from . import editing, reading, replies, texting
+from . import composing, editing, reading, replies, texting
 from .addresses import normalise_phone
 from .base import (
     Accepted,
     Adapter,
     Lookup,
+    Message,
     Problem,
     Recipient,
     Reply,
@@ -39,6 +40,14 @@ class Plivo(Adapter):
     channel = "sms"
     upstream = "https://api.plivo.com"
     credential_keys = (("account", "token"),)
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.SMS, ("dst",))
+        composing.need(message, "from", "powerpack_uuid", "src")
+        composing.need(message, "text", "media_urls", "media_ids", "template", "text")
+        made = {"src": message.sender, "dst": composing.phone(message), "text": message.text}
+        target = f"/v1/Account/{composing.segment(account, 'account')}/Message/"
+        return composing.post_json(target, made, message.params)
 
     def read(self, request: Request) -> Send | None:
         endpoint = _SEND.fullmatch(reading.plain_path(request))

@@ -8,11 +8,12 @@ from typing import Any
 
 import orjson
 
-from . import reading, replies
+from . import composing, reading, replies
 from .addresses import email_recipient, normalise_email, normalise_mailbox
 from .base import (
     Accepted,
     Adapter,
+    Message,
     NotSent,
     Problem,
     Recipient,
@@ -45,6 +46,30 @@ _BARRED = (10, 405)  # a bad token; no credits left
 class Postmark(Adapter):
     channel = "email"
     upstream = "https://api.postmarkapp.com"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.EMAIL, ("To", "Cc", "Bcc"))
+        composing.need(message, "from", "From")
+        made: dict[str, Any] = {
+            "From": composing.mailbox_text(message.sender, "from"),
+            "To": composing.mailbox_text(message.to, "to"),
+            "Subject": message.subject,
+            "TextBody": message.text,
+            "HtmlBody": message.html,
+        }
+        if file := message.attachment:
+            content = composing.base64(file)
+            made["Attachments"] = [
+                {"Name": file.name, "ContentType": file.content_type, "Content": content}
+            ]
+        if message.params.get("TemplateId") or message.params.get("TemplateAlias"):
+            composing.not_beside(message, "params", "subject", "text", "html")
+            params = {"TemplateModel": {}, **message.params}  # required, even if empty
+            return composing.post_json("/email/withTemplate", made, params)
+        composing.need(
+            message, "text or html", "TemplateId", "TemplateAlias", "TextBody", "HtmlBody"
+        )
+        return composing.post_json("/email", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         path, token = _path(request), request.headers.get(_TOKEN, "")

@@ -8,12 +8,13 @@ from urllib.parse import quote
 
 import orjson
 
-from . import reading, replies
+from . import composing, reading, replies
 from .addresses import email_recipient, normalise_email, normalise_mailbox
 from .base import (
     Accepted,
     Adapter,
     Lookup,
+    Message,
     Problem,
     Recipient,
     Rejected,
@@ -46,6 +47,27 @@ _ERROR_NAMES = {404: "not_found", 429: "rate_limit_exceeded"}
 class Resend(Adapter):
     channel = "email"
     upstream = "https://api.resend.com"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.EMAIL, _ROLES)
+        composing.need(message, "from", "template", "from")
+        composing.need(message, "subject", "template", "subject")
+        composing.need(message, "text or html", "template", "text", "html")
+        if message.params.get("template"):
+            composing.not_beside(message, "template", "text", "html")
+        made: dict[str, Any] = {
+            "from": composing.mailbox_text(message.sender, "from"),
+            "to": [composing.mailbox_text(message.to, "to")],
+            "subject": message.subject,
+            "text": message.text,
+            "html": message.html,
+        }
+        if file := message.attachment:
+            content = composing.base64(file)
+            made["attachments"] = [
+                {"filename": file.name, "content_type": file.content_type, "content": content}
+            ]
+        return composing.post_json("/emails", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         if request.method != "POST" or not _SEND.fullmatch(reading.plain_path(request)):

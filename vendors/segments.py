@@ -14,6 +14,10 @@ _GSM = (160, 153)
 _UCS2 = (70, 67)
 
 
+def is_gsm(text: str) -> bool:
+    return not _BEYOND_GSM.search(text)
+
+
 def count_segments(text: str) -> int:
     if len(text) <= _GSM[0] and not _BEYOND_BASIC.search(text):
         return 1

@@ -39,6 +39,8 @@ class SendGrid(Adapter):
         composing.need(message, "from", "from")
         composing.need(message, "subject", "template_id", "subject", "personalizations")
         composing.need(message, "text or html", "template_id", "content")
+        if text_at(message.params, "template_id").startswith("d-"):  # a dynamic one
+            composing.not_beside(message, "template_id", "text", "html")
         params = dict(message.params)
         bodies = {"text/plain": message.text, "text/html": message.html}
         made = {

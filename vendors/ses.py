@@ -1,10 +1,13 @@
 """Amazon SES, both APIs on one route: single, raw, templated and bulk mail."""
 
 from collections.abc import Sequence
+from email.utils import formataddr
 
-from . import aws, reading, replies, ses_v1, ses_v2
+from . import aws, composing, reading, replies, ses_v1, ses_v2
 from .base import (
     Accepted,
+    CannotCompose,
+    Message,
     NotSent,
     Problem,
     Rejected,
@@ -28,6 +31,16 @@ class Ses(aws.AwsAdapter):
     upstream = "https://email.{region}.amazonaws.com"
     aws_service = "ses"
     namespace = "http://ses.amazonaws.com/doc/2010-12-01/"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.EMAIL, ("Destination",))
+        composing.need(message, "from", "FromEmailAddress")
+        made = {
+            "FromEmailAddress": _ascii_mailbox(message.sender, "from"),
+            "Destination": {"ToAddresses": [_ascii_mailbox(message.to, "to")]},
+            "Content": _content(message),
+        }
+        return composing.post_json("/v2/email/outbound-emails", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         mail = ses_v2.read(request) if ses_v2.serves(request) else ses_v1.read(request)
@@ -105,6 +118,33 @@ def _bulk_verdict(results: list[tuple[str, str]], reply: Reply, now: float) -> V
         ids = tuple(results[i][1] if kind == "success" else "" for i, kind in enumerate(kinds))
         return Accepted(ids, again, throttle, next(refused, ""))
     return throttle or (NotSent(codes[again[0]]) if again else Rejected(next(refused)))
+
+
+def _ascii_mailbox(text: str, field: str) -> str:
+    mailbox = composing.mailbox(text, field)
+    if not mailbox.address.isascii():
+        raise CannotCompose(f"the address in {field} must be ASCII, with its domain in Punycode")
+    return formataddr((mailbox.name, mailbox.address))
+
+
+def _content(message: Message) -> composing.Fields:
+    if reading.dig(message.params, "Content", "Raw") is not None:
+        raise CannotCompose("params may not set Content.Raw")
+    files = {}
+    if file := message.attachment:
+        named = {"FileName": file.name, "ContentType": file.content_type}
+        data = {"RawContent": composing.base64(file), "ContentTransferEncoding": "BASE64"}
+        files["Attachments"] = [named | data | {"ContentDisposition": "ATTACHMENT"}]
+    if reading.dig(message.params, "Content", "Template"):
+        composing.not_beside(message, "Content.Template", "subject", "text", "html")
+        return {"Template": files}
+    for field, name in (("subject", "Subject"), ("text or html", "Body")):
+        if not reading.dig(message.params, "Content", "Simple", name):
+            composing.need(message, field)
+    texts = composing.present({"Text": message.text, "Html": message.html})
+    body = {name: {"Data": text, "Charset": "UTF-8"} for name, text in texts.items()}
+    subject = {"Data": message.subject, "Charset": "UTF-8"}
+    return {"Simple": {"Subject": subject, "Body": body, **files}}
 
 
 ADAPTER = Ses

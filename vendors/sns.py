@@ -1,8 +1,8 @@
 """Amazon SNS: Publish to a PhoneNumber. Topics and app endpoints pass through."""
 
-from . import aws, reading, replies
+from . import aws, composing, reading, replies
 from .addresses import normalise_sender, phone_recipient
-from .base import Reply, Request, Send, Unreadable, Verdict
+from .base import CannotCompose, Message, Reply, Request, Send, Unreadable, Verdict
 from .ids import item_uuid
 from .segments import count_segments
 
@@ -15,6 +15,23 @@ class Sns(aws.AwsAdapter):
     upstream = "https://sns.{region}.amazonaws.com"
     aws_service = "sns"
     namespace = "http://sns.amazonaws.com/doc/2010-03-31/"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.SMS, ("PhoneNumber", "TopicArn", "TargetArn"))
+        composing.need(message, "text", "Message")
+        named = {"MessageAttributes": _sender_attribute(message.sender)}
+        params = composing.overlaid(named, message.params)
+        attributes = params.pop("MessageAttributes")
+        if any(name.startswith(_ATTRIBUTES) for name in params):
+            raise CannotCompose("in params, MessageAttributes must be an object")
+        made = {"Action": "Publish", "Version": "2010-03-31", "Message": message.text}
+        made["PhoneNumber"] = composing.phone(message)
+        for number, (name, value) in enumerate(attributes.items(), 1):
+            if not isinstance(value, dict):
+                raise CannotCompose("in params, each of MessageAttributes must be an object")
+            entry = {"Name": name} | {f"Value.{key}": each for key, each in value.items()}
+            made |= {aws.member_name(_ATTRIBUTES, number, key): entry[key] for key in entry}
+        return composing.post_form("/", made, params)
 
     def read(self, request: Request) -> Send | None:
         form = aws.query_call(request)
@@ -62,6 +79,13 @@ def _take_attributes(form: reading.Form) -> list[tuple[str, reading.Form]]:
             del form[aws.member_name(_ATTRIBUTES, number, field)]
     named = [(reading.single(entry, "Name"), entry) for entry in entries.values()]
     return sorted(named, key=lambda pair: pair[0])
+
+
+def _sender_attribute(sender: str) -> composing.Fields:
+    number = normalise_sender(sender)
+    is_number = number.removeprefix("+").isdigit()
+    name, value = (_SENDERS[0], number) if is_number else (_SENDERS[1], sender)
+    return {name: {"DataType": "String", "StringValue": value}} if sender else {}
 
 
 ADAPTER = Sns

@@ -4,11 +4,12 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from . import editing, reading, replies, texting
+from . import composing, editing, reading, replies, texting
 from .addresses import normalise_phone, normalise_sender
 from .base import (
     Adapter,
     Lookup,
+    Message,
     Problem,
     Recipient,
     Rejected,
@@ -46,6 +47,13 @@ _STATUS_BY_REASON = {"expired": "expired", "cancelled": "cancelled"}
 class Telnyx(Adapter):
     channel = "sms"
     upstream = "https://api.telnyx.com"
+
+    def compose(self, message: Message, account: str) -> Request:
+        composing.check(message, composing.SMS, ("to",))
+        composing.need(message, "from", "messaging_profile_id", "from")
+        composing.need(message, "text", "media_urls", "text")
+        made = {"from": message.sender, "to": composing.phone(message), "text": message.text}
+        return composing.post_json("/v2/messages", made, message.params)
 
     def read(self, request: Request) -> Send | None:
         kind = _kind(request)

@@ -54,6 +54,8 @@ class Twilio(Adapter):
         composing.check(message, composing.SMS, ("To",))
         composing.need(message, "from", "MessagingServiceSid", "From")
         composing.need(message, "text", "ContentSid", "MediaUrl", "Body")
+        if message.params.get("ContentSid"):
+            composing.not_beside(message, "ContentSid", "text")
         made = {"To": composing.one_address(message), "From": message.sender, "Body": message.text}
         target = f"/{_VERSION}/Accounts/{composing.segment(account, 'account')}/Messages.json"
         return composing.post_form(target, made, message.params)

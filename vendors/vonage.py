@@ -2,8 +2,10 @@
 
 import re
 
-from . import editing, reading, vonage_messages, vonage_sms
-from .base import Adapter, Problem, Reply, Request, Send, Verdict
+from . import composing, editing, reading, vonage_messages, vonage_sms
+from .addresses import normalise_phone
+from .base import Adapter, CannotCompose, Message, Problem, Reply, Request, Send, Verdict
+from .segments import is_gsm
 from .tokens import jwt_fields
 
 _REST_PATHS = re.compile(r"/(sms|account|number|search|sc)/", re.IGNORECASE)
@@ -17,6 +19,31 @@ class Vonage(Adapter):
     def origin_for(self, request: Request) -> str:
         is_rest = _REST_PATHS.match(reading.plain_path(request))
         return "https://rest.nexmo.com" if is_rest else self.upstream
+
+    def compose(self, message: Message, account: str) -> Request:
+        """The SMS API under an API key. Without one, the route has an application: Messages."""
+        composing.check(message, composing.SMS, ("to",))
+        composing.need(message, "from", "from")
+        params = message.params
+        if params.keys() & {"api_key", "api_secret", "sig"}:
+            raise CannotCompose("params may not hold credentials: a job uses its route's")
+        sender = normalise_phone(message.sender) if message.sender.startswith("+") else ""
+        made = {
+            "from": sender.removeprefix("+") or message.sender,
+            "to": composing.phone(message).removeprefix("+"),
+            "text": message.text,
+        }
+        if account:
+            composing.need(message, "text", "text", "body")
+            # Unless told, the SMS API turns what GSM-7 lacks into question marks.
+            made["type"] = "" if is_gsm(str(params.get("text", message.text))) else "unicode"
+            return composing.post_form("/sms/json", made, params)
+        if params.get("message_type", "text") == "text":
+            composing.need(message, "text", "text")
+        else:
+            composing.check(message, ("from",))
+        made |= {"channel": "sms", "message_type": "text"}
+        return composing.post_json("/v1/messages", made, params)
 
     def read(self, request: Request) -> Send | None:
         if vonage_sms.serves(request):

@@ -8,7 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from sidecar.credentials.errors import NoCredential
+from sidecar.credentials.sources import Source
 from sidecar.vendors.base import Adapter
+from sidecar.vendors.reading import text_at
 
 from .problems import FromEnvironment, Problem, nearest
 from .schema import CredentialsTable
@@ -72,7 +75,18 @@ def build_credentials(
     identity |= {key: _origin(each, folder) for key, each in secrets.items() if each}
     digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     values: dict[str, Any] = {**plain, **secrets}
+    if not plain["account"] and (key_file := secrets["service_account"]):
+        values["account"] = _project(key_file)
     return Credentials(placeholder=f"route-{digest[:32]}", **values)
+
+
+def _project(service_account: Secret) -> str:
+    """Empty for a key that cannot be read, which the check of the route's signer reports."""
+    try:
+        key = json.loads(Source("service_account", service_account, one_line=False).value())
+    except (NoCredential, ValueError, RecursionError):
+        return ""
+    return text_at(key, "project_id")
 
 
 def _secret(table: CredentialsTable, key: str, folder: Path) -> Secret | None:
