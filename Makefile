@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: docs demo serve test bench faults lint package redis valkey
+.PHONY: docs demo serve test bench faults lint package redis valkey s3-server
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -11,7 +11,8 @@ demo: .venv/.has-demo redis
 serve: .venv/.has-demo redis
 	$(BIN)/sendgate serve
 
-test: .venv/.has-dev redis valkey tests/node/node_modules/.installed
+test: .venv/.has-dev redis valkey s3-server tests/node/node_modules/.installed \
+		tests/runs/azurite/node_modules/.installed
 	$(BIN)/pytest -n 3
 
 # ONLY="drain idle" picks scenarios.
@@ -35,9 +36,9 @@ package: .venv/.has-dev
 docs: .venv/.has-dev
 	$(BIN)/python scripts/vendor-docs
 
-tests/node/node_modules/.installed: tests/node/package.json
+%/node_modules/.installed: %/package.json
 	@scripts/need node npm
-	cd tests/node && npm install --ignore-scripts --omit=optional --no-package-lock --no-audit --no-fund
+	cd $* && npm install --ignore-scripts --omit=optional --no-package-lock --no-audit --no-fund
 	@touch $@
 
 redis:
@@ -46,6 +47,14 @@ redis:
 # The tests of Sentinel, Cluster, TLS and ACL run on Valkey too.
 valkey:
 	@scripts/need valkey-server
+
+# SeaweedFS, or moto where there is no build of it. moto keeps its pins out of .venv.
+s3-server: .venv/.has-dev
+	@command -v moto_server >/dev/null || scripts/need weed || { \
+		echo "Using moto as the S3 server."; \
+		$(BIN)/python -m venv .tools/moto && \
+		.tools/moto/bin/pip install -q "moto[s3]>=5.1,<6" flask flask-cors && \
+		mkdir -p .tools/bin && ln -sf ../moto/bin/moto_server .tools/bin/; }
 
 # .venv/.has-X records that the extra X is installed.
 .venv/.has-%: pyproject.toml

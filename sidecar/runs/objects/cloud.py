@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sidecar.config.settings import ObjectStore
 from sidecar.errors import BadInput
+from sidecar.runs.contracts import JobError
 from sidecar.runs.objects.client import MAX_KEY_BYTES, Store, StoreFailure
 
 if TYPE_CHECKING:
@@ -86,7 +87,14 @@ class _CloudClient:
         from obstore import sign_async
 
         with self._failing_safely("sign a link"):
-            return await sign_async(bucket, "GET", self.prefix + key, ttl)
+            url = await sign_async(bucket, "GET", self.prefix + key, ttl)
+        # obstore's signature for a percent-encoded Azure path gets a 403.
+        if self.scheme == "az" and "%" in url.partition("?")[0]:
+            raise JobError(
+                "SPEC-COMMIT-501",
+                "a signed Azure link needs a key of ASCII letters, digits and - _ . /",
+            )
+        return url
 
     async def _put(self, key: str, data: bytes, mode: Any) -> None:
         kind = "application/pdf" if data.startswith(b"%PDF-") else mimetypes.guess_type(key)[0]
