@@ -147,10 +147,9 @@ async def gcs_mock():
 
     def well_signed(request):
         path, _, query = request.raw_path.partition("?")
+        host = request.url.host  # obstore signs it without the port, which GCS itself never has
         fields = sorted(f for f in query.split("&") if not f.startswith("X-Goog-Signature="))
-        canonical = (
-            f"GET\n{path}\n{'&'.join(fields)}\nhost:{request.host}\n\nhost\nUNSIGNED-PAYLOAD"
-        )
+        canonical = f"GET\n{path}\n{'&'.join(fields)}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD"
         scope = request.query["X-Goog-Credential"].partition("/")[2]
         digest = hashlib.sha256(canonical.encode()).hexdigest()
         text = f"GOOG4-RSA-SHA256\n{request.query['X-Goog-Date']}\n{scope}\n{digest}"
