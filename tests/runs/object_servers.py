@@ -147,7 +147,7 @@ async def gcs_mock():
 
     def well_signed(request):
         path, _, query = request.raw_path.partition("?")
-        host = request.url.host  # obstore signs it without the port, which GCS itself never has
+        host = "storage.googleapis.com"  # obstore signs for this one, whatever `base_url` is
         fields = sorted(f for f in query.split("&") if not f.startswith("X-Goog-Signature="))
         canonical = f"GET\n{path}\n{'&'.join(fields)}\nhost:{host}\n\nhost\nUNSIGNED-PAYLOAD"
         scope = request.query["X-Goog-Credential"].partition("/")[2]
