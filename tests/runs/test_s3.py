@@ -18,6 +18,7 @@ from sidecar.runs.objects import ObjectCommitter, StoreFailure
 from tests.runs import object_servers as servers
 
 AWKWARD_KEY = "2026/Zoë & co #1 [50%] %2e%2e+a?b=~.pdf"
+LINKABLE_KEYS = {"s3": AWKWARD_KEY, "gs": "2026/Zoë & co+1.pdf", "az": "2026/inv_1-a.pdf"}
 SECRET = "very-secret-token"
 
 
@@ -70,7 +71,7 @@ def cloud(request):
 async def test_create_reuse_conflict_overwrite_and_link(cloud):
     scheme, make = cloud
     committer = make()
-    target = f"{scheme}://out/{'2026/inv_1-a.pdf' if scheme == 'az' else AWKWARD_KEY}"
+    target = f"{scheme}://out/{LINKABLE_KEYS[scheme]}"
     first, second = document("first"), document("x" * 300_000)
     assert not (await committer.commit(target, first)).idempotent_reuse
     assert (await committer.commit(target, first)).idempotent_reuse
@@ -137,6 +138,13 @@ async def test_azure_stores_a_key_that_needs_encoding_but_gives_no_dead_link(az)
     assert (await committer.commit(target, document("a"))).idempotent_reuse
     with pytest.raises(JobError, match="SPEC-COMMIT-501"):
         await committer.link(target)
+
+
+async def test_gcs_gives_no_link_that_would_open_another_object(gs):
+    committer = committer_for(f"gs://{servers.BUCKET}", gs)
+    for key in ("a#b", "a?b", "%61"):
+        with pytest.raises(JobError, match="SPEC-COMMIT-501"):
+            await committer.link(f"gs://out/{key}")
 
 
 async def test_a_missing_container_stops_the_run(az):

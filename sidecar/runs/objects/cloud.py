@@ -83,6 +83,9 @@ class _CloudClient:
         return True
 
     async def sign(self, key: str) -> str:
+        # obstore leaves these unencoded for GCS: its link to "a#b" would open the object "a".
+        if self.scheme == "gs" and re.search(r"[#?%]", self.prefix + key):
+            raise JobError("SPEC-COMMIT-501", "a signed GCS link needs a key without #, ? or %")
         bucket, ttl = self.bucket(), timedelta(seconds=max(1, self._settings.link_ttl))
         from obstore import sign_async
 
