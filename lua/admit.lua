@@ -118,7 +118,7 @@ local function admit(entry, seq)
   if refusal then return with_result(refusal, 'refused') end
 
   post_guards(tree.priority(tree.class_of(send)))
-  local view = guards.inspect(send, health.add_buckets(buckets, send, false))
+  local view = guards.inspect_all(send, buckets, false)
   -- A run is all backlog, so its sends start in the queue, which feels its way into an outage.
   if view.ready <= now and not send.run and not anyone_ahead(send) then
     limits.charge(send, counted, now, 'slots')
@@ -146,6 +146,11 @@ if #queue.all() > 0 then queue.unpark_due(16) end
 
 if #args.entries == 0 then return call.respond({ backed_up = backed_up }) end
 
+local METERED = { duplicate = 'deduped', queued = 'queued', refused = 'refused', conflict = 'refused' }
 local results, seq = {}, entries.number(#args.entries)
-for i, entry in ipairs(args.entries) do results[i] = admit(entry, seq + i) end
+for i, entry in ipairs(args.entries) do
+  results[i] = admit(entry, seq + i)
+  meters.count(entry.route, 'offered')
+  if METERED[results[i].result] then meters.count(entry.route, METERED[results[i].result]) end
+end
 return call.respond(results)

@@ -87,6 +87,7 @@ function on.throttled(send, result)
   flights.land(send)
   spare_attempt(send)
   send.throttles = send.throttles + 1
+  meters.count(send.route, 'throttled')
   return true
 end
 

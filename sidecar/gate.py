@@ -16,9 +16,11 @@ from sidecar.delivery.upkeep import Upkeep
 from sidecar.events.relays import Relays
 from sidecar.metrics import Metrics
 from sidecar.policy.solo import Solo
+from sidecar.store.errors import StoreDown
 from sidecar.store.outbox import Outbox
 from sidecar.store.partition import Partition
 from sidecar.store.scripts import Scripts
+from sidecar.store.steering import Steering
 from sidecar.store.store import Store, open_store
 from sidecar.tasks import Tasks
 
@@ -63,6 +65,7 @@ class Gate:
             self._dispatching.start(dispatcher.run())
         self._loops.start(partition.signals.listen())
         self._loops.start(upkeep.run())
+        self._loops.start(_rewake(partition, only_if_limits_changed=True))
         with suppress(TimeoutError):  # without signals it is slower, but still right
             await asyncio.wait_for(partition.signals.subscribed.wait(), 1)
 
@@ -84,6 +87,14 @@ class Gate:
                 logs.warning("result_not_written", send_id=send_id)
         await self._loops.cancel()
         await self._relays.aclose()
+
+
+async def _rewake(partition: Partition, *, only_if_limits_changed: bool) -> None:
+    """Sends that were put off under other limits may be able to go sooner under these."""
+    while True:
+        with suppress(StoreDown):
+            return await Steering(partition).rewake(only_if_limits_changed=only_if_limits_changed)
+        await asyncio.sleep(1)
 
 
 @asynccontextmanager

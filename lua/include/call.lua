@@ -11,7 +11,7 @@
 local plan = cjson.decode(ARGV[1])
 local args = cjson.decode(ARGV[2])
 
-local anchor = redis.call('HMGET', KEYS[1], 'format', 'hash_id')
+local anchor = redis.call('HMGET', KEYS[1], 'format', 'hash_id', 'pauses')
 if anchor[1] ~= '1' or anchor[2] ~= plan.hash_id then
   return redis.error_reply('SGOPEN the partition is new, or was set up by another sidecar')
 end
@@ -37,8 +37,8 @@ function call.before_return(flush)
   flushes[#flushes + 1] = flush
 end
 
-function call.respond(result)
-  for _, flush in ipairs(flushes) do flush() end
+function call.respond(result, read_only)
+  for _, flush in ipairs(read_only and {} or flushes) do flush() end
   attached[1] = cjson.encode({ result, call.outcomes })
   return attached
 end

@@ -16,7 +16,7 @@ function events.of(send)
     route = send.route, class = send.class, tenant = send.tenant_name,
     attempts = send.attempts, throttles = send.throttles, error = send.error,
     vendor_id = first_id(send.vendor_ids),
-    run_id = send.run, parent_id = send.parent, child_id = send.child,
+    traceparent = send.trace, run_id = send.run, parent_id = send.parent, child_id = send.child,
     dead_tokens = send.dead_items and #send.dead_items, dead_token_items = send.dead_items,
     vendor_ids = send.vendor_ids and send.vendor_ids[2] and send.vendor_ids,
     created_at = floor(send.created), time = floor(send.ended or now),

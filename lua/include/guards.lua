@@ -3,6 +3,8 @@
   if that would keep the bucket busy past the moment when all of them have room.
 ]]
 --! include health
+--! include holds
+--! include recipients
 
 local guards = {}
 do
@@ -39,7 +41,8 @@ do
     ready   when all its buckets have room, and `blocker` the bucket that is last
     firm    the same, leaving out waits that may end at any moment
     own     when the buckets that it does not share with its lane have room
-    held    when its lane's cooldowns and breakers end
+    held    when its lane's cooldowns, breakers and pauses end
+    paused  whether an operator has paused it
   ]]
   function guards.inspect(send, buckets)
     local view = { send = send, buckets = buckets, ready = 0, firm = 0, own = 0, held = 0 }
@@ -48,7 +51,7 @@ do
       bucket.room = moment
       if moment > view.ready then view.ready, view.blocker = moment, bucket end
       if not open_ended then
-        view.firm = max(view.firm, moment)
+        if bucket.paused then view.paused = true else view.firm = max(view.firm, moment) end
         if bucket.level == LEVEL.send then view.own = max(view.own, moment) end
       end
       if bucket.kind == kinds.hold and bucket.level < LEVEL.send then
@@ -58,20 +61,26 @@ do
     return view
   end
 
+  -- `buckets` are the send's configured ones, to which all others are added.
+  function guards.inspect_all(send, buckets, from_queue)
+    return guards.inspect(send, holds.add_buckets(health.add_buckets(buckets, send, from_queue), send))
+  end
+
   function guards.inspect_queued(send)
-    return guards.inspect(send, health.add_buckets(limits.buckets(send, 'queue'), send, true))
+    return guards.inspect_all(send, limits.buckets(send, 'queue'), true)
   end
 
   -- Slots are freed, credentials mended and quota given back ahead of any known time.
   function guards.await(view)
     for _, bucket in ipairs(view.buckets) do
-      if bucket.room > now and bucket.kind ~= kinds.rate then queue.wait_for(bucket.key, view.send) end
+      if bucket.room > now and bucket.kind ~= kinds.rate and not bucket.by_operator then queue.wait_for(bucket.key, view.send) end
     end
   end
 
   -- Queues the send: out of its lane at once, if a bucket of its own holds it back.
   function guards.enqueue(view)
     local send = view.send
+    recipients.note(send, send.deadline, true)
     if view.own > now then send.not_before = max(send.not_before or 0, view.own) end
     queue.add(send, view.own > now and now or view.firm)
     if view.own > now and send.place or tree.head(send.lane) == send.id then guards.await(view) end
@@ -79,7 +88,7 @@ do
 
   function guards.post(view, among_equals)
     local send = view.send
-    for _, bucket in ipairs(view.buckets) do
+    for _, bucket in ipairs(view.paused and {} or view.buckets) do
       by_key[bucket.key] = by_key[bucket.key] or {}
       table.insert(by_key[bucket.key], {
         ready = view.ready, cost = bucket.cost, lane = send.lane,

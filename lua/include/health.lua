@@ -4,6 +4,7 @@
     open_until, probe, trips        a breaker (account), or a refusal (credential)
     row, share, window              an account's failures, and how many queued sends may be in flight
     narrow_until                    an account's promise that it has no narrower state after this
+  `troubles` lists the scopes, but for recipients, that were throttled, refused or failing lately.
 ]]
 --! include pace
 
@@ -28,6 +29,33 @@ do
     end
     state.keep(account_key(send),
       max(ends, (account.cool_until or 0) + MEMORY, account.narrow_until or 0))
+  end
+
+  local TROUBLES = prefix .. 'troubles'
+
+  local function note_trouble(key, name, send)
+    local scope = state.get(key)
+    scope.route, scope.name = send.route, name
+    local ends = max(scope.cool_until or 0, scope.open_until or 0, now) + MEMORY
+    redis.call('ZADD', TROUBLES, ends, key)
+    redis.call('ZREMRANGEBYRANK', TROUBLES, 0, -201)
+    redis.call('PEXPIRE', TROUBLES, 86400000 + MEMORY)
+  end
+
+  function health.troubles(most)
+    local found = {}
+    for _, key in ipairs(redis.call('ZRANGE', TROUBLES, 0, most - 1, 'REV')) do
+      local scope = state.get(key)
+      local cooling = (scope.cool_until or 0) > now
+      if scope.route and (cooling or scope.open_until or scope.rate) then
+        found[#found + 1] = {
+          route = scope.route, scope = scope.name, rate = scope.rate,
+          cool_until = cooling and floor(scope.cool_until) or nil,
+          open_until = scope.open_until and floor(scope.open_until),
+        }
+      end
+    end
+    return found
   end
 
   local function has_narrow_state(send)
@@ -166,6 +194,7 @@ do
   function health.on_unauthorised(send)
     local credential = state.get(credential_key(send))
     if not credential.open_until or credential.probe == send.id then trip(credential, 10000) end
+    note_trouble(credential_key(send), 'credential', send)
     keep(credential_key(send), send)
   end
 
@@ -179,6 +208,7 @@ do
       if level < LEVEL.send then pace.cut(scope, account, send, level) end
     end
     scope.cool_until = max(scope.cool_until or 0, now + max(wait or 0, 10))
+    if level < LEVEL.send then note_trouble(key, level == LEVEL.account and 'account' or 'sender', send) end
     keep(key, send)
     return new_episode
   end
@@ -222,6 +252,7 @@ do
       account.share = min(account.share or 0, 0.2)
     end
     if wait then account.cool_until = max(account.cool_until or 0, now + wait) end
+    if wait or account.open_until then note_trouble(account_key(send), 'account', send) end
     shrink_window(account)
     keep(account_key(send), send)
     return was_open

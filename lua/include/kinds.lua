@@ -2,6 +2,7 @@
   A bucket is {kind, key, limit, cost, level}. Each kind has
     room(bucket, cost, after)  when `cost` fits, supposing that `after` were charged first
     charge(bucket, at)
+    fill(bucket)               how much of it is in use, from 0 to 1; not for holds
 ]]
 --! include state
 
@@ -24,6 +25,15 @@ do
     return leak
   end
 
+  local function memory(leak)
+    return max(2000, 2 * leak.interval)
+  end
+
+  -- How many of about the last `memory` milliseconds the charges have taken up.
+  local function recently_spent(leak)
+    return leak.spent and leak.spent * math.exp((leak.spent_at - now) / memory(leak)) or 0
+  end
+
   function kinds.rate.room(bucket, cost, after)
     local limit, due = bucket.limit, leaking(bucket).due or 0
     if after then due = max(due, now) + after * limit.interval end
@@ -36,7 +46,13 @@ do
     -- A learned rate is right at the vendor's limit, where catching up would be throttled.
     if bucket.limit.learned and leak.interval > kinds.SLACK then at = now end
     leak.due = max(leak.due or 0, at) + bucket.cost * leak.interval
+    leak.spent, leak.spent_at = recently_spent(leak) + bucket.cost * leak.interval, now
     state.keep(bucket.key, leak.due + 1000)
+  end
+
+  function kinds.rate.fill(bucket)
+    local leak = state.get(bucket.key)
+    return leak.due and min(recently_spent(leak) / memory(leak), 1) or 0
   end
 end
 
@@ -78,6 +94,12 @@ do
     state.keep(bucket.key, now + limit.period)
   end
 
+  function kinds.quota.fill(bucket)
+    local used = 0
+    for _, pair in ipairs(current(bucket)) do used = used + pair[2] end
+    return min(used / max(bucket.limit.amount, 1), 1)
+  end
+
   function kinds.quota.refund(key, charged_at, cost, period)
     if charged_at + period <= now then return end
     local log = state.get(key)
@@ -102,6 +124,10 @@ function kinds.concurrency.charge(bucket)
   local slots = state.get(bucket.key)
   slots.taken = (slots.taken or 0) + 1
   state.keep(bucket.key, math.huge)
+end
+
+function kinds.concurrency.fill(bucket)
+  return min((state.get(bucket.key).taken or 0) / bucket.limit.amount, 1)
 end
 
 function kinds.concurrency.release(key)

@@ -3,6 +3,7 @@
   `slots` (concurrency taken at admission) and `flight_slots` (concurrency taken for one attempt).
 ]]
 --! include kinds
+--! include meters
 --! include queue
 
 local limits = {}
@@ -77,6 +78,7 @@ do
   function limits.charge(send, buckets, at, slots_field)
     for _, bucket in ipairs(buckets) do
       bucket.kind.charge(bucket, at)
+      if bucket.limit.stem then meters.note_fill(bucket, bucket.kind.fill(bucket)) end
       if bucket.kind == kinds.quota then
         local for_attempt = slots_field == 'flight_slots'
         note(send, 'refunds', { bucket.key, now, bucket.cost, bucket.limit.period, for_attempt })

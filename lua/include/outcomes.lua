@@ -6,6 +6,7 @@
 ]]
 --! include events
 --! include limits
+--! include recipients
 
 local outcomes = { DEAD = prefix .. 'dead' }
 do
@@ -86,6 +87,9 @@ do
         end
       end
     end
+    local kept_for = status == 'dead_lettered' and plan.dead_letter_retention or plan.retention
+    recipients.note(send, now + kept_for, false)
+    if status ~= 'returned' then meters.count(send.route, status == 'committed' and 'sent' or 'dead') end
     events.emit(events.of(send))
     signals.moved(send)
     sends.save(send)

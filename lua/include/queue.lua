@@ -89,6 +89,9 @@ do
       place(send, max(ready, now))
       if first[2] then vacate(sends.load(first[2])) end
     end
+    -- One that is not first is judged when it is, since `rewake` could not reach it.
+    local behind = first[1] == send.id and first[2] and sends.load(first[2]) or not send.place and send
+    if behind then behind.not_before = nil end
     sends.save(send)
   end
 

@@ -13,7 +13,7 @@ function reports.of(send, with_payload)
     error = send.error, vendor_ids = send.vendor_ids, stand_in = send.told,
     created_at = ms(send.created), queued_at = ms(send.queued_at), sent_at = ms(send.granted),
     ended_at = ms(send.ended), deadline = ms(send.deadline),
-    run_id = send.run, parent_id = send.parent, child_id = send.child, child_items = send.again,
+    traceparent = send.trace, run_id = send.run, parent_id = send.parent, child_id = send.child, child_items = send.again,
     dead_token_items = send.dead_items,
     dead_tokens = send.dead_tokens and call.attach(send.dead_tokens),
     account = send.account, payload = send.payload or send.id,

@@ -24,6 +24,7 @@ do
     'parent', 'child', 'again', -- a batch, the send made of its items that went again, and those
     'dead_items', 'dead_tokens', -- recipients that the vendor called dead: positions, and sealed
     'run', 'pinned', -- a bulk job's send, and whether its run may still ask for it
+    'zones', 'trace', -- its recipients' time zones (see holds.lua), and its caller's traceparent
   }
   local loaded, changed = {}, {}
 

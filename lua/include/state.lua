@@ -20,6 +20,10 @@ do
     ends[key] = moment
   end
 
+  function state.set(key, value)
+    tables[key] = value
+  end
+
   function state.drop(key)
     tables[key], ends[key] = {}, 0
   end

@@ -57,6 +57,32 @@ do
         likely = max(likely, turn)
       end
     end
+    if view.paused then -- nobody knows for how long, so no caller is kept waiting
+      return send.hold_until and not send.stand_in and send.deadline + 60000 or earliest,
+        max(likely, (send.hold_until or now) + 60000), 'paused'
+    end
     return earliest, likely, name or 'queue'
+  end
+
+  -- When everything that shares a queued send's buckets will have gone, if a limit says; and the
+  -- name of what holds it up.
+  function turns.drain(view)
+    local send, slowest, drained_at = view.send, nil, nil
+    for _, bucket in ipairs(view.buckets) do
+      if bucket.kind == kinds.rate or bucket.kind == kinds.quota then
+        local waiting = bucket.level == LEVEL.send
+          and redis.call('ZCARD', queue.thread_key(send)) * bucket.cost
+          or tally.of(sharing_node(tree.path(send.lane), bucket.level))[bucket.limit.unit]
+            + cost_of_higher_classes(send, send.lane, bucket)
+        local moment = bucket.kind.room(bucket, 1, waiting - 1)
+        if moment > (drained_at or now) then slowest, drained_at = bucket, moment end
+      end
+    end
+    local blocker = view.ready > now and view.blocker
+    if blocker and blocker.kind == kinds.hold then
+      return drained_at and drained_at + max(view.firm - now, 0), blocker.limit.name
+    end
+    local binding = blocker or slowest
+    return drained_at, binding and binding.limit.name or nil
   end
 end

@@ -111,6 +111,7 @@ def _route(
     if credentials and credentials.region:
         upstream = upstream.replace("{region}", credentials.region)
     on_unknown = table.on_unknown or ("resend" if adapter.channel == "push" else "dead_letter")
+    unwritten = {"on_unknown": on_unknown, "hours": None, "timezone": "UTC"}
     return _fill(
         Route,
         table,
@@ -120,7 +121,7 @@ def _route(
         credentials=credentials,
         max_body=table.max_body or (_MAX_EMAIL_BODY if adapter.channel == "email" else _MAX_BODY),
         handling={
-            class_name: _fill(Handling, table, **{"on_unknown": on_unknown} | _written(overrides))
+            class_name: _fill(Handling, table, **unwritten | _written(overrides))
             for class_name, overrides in classes.items()
         },
     )

@@ -28,6 +28,7 @@ class ServerTable(Table):
     listen: v.HostPort = key("Where SDKs connect.", "127.0.0.1:8480")
     admin: v.HostPort = key("Where health, metrics and the JSON API are served.", "127.0.0.1:8481")
     token: v.Text | None = key("A secret that every caller must show.")
+    admin_token: v.Text | None = key("A secret for the admin port.")
     tls_cert: v.Text = key("The certificate for routes with tls.", "sendgate.crt")
     tls_key: v.Text = key("Its private key.", "sendgate.key")
     data_dir: v.Text = key("The private Redis's folder, relative to the config file.", ".sendgate")
@@ -159,6 +160,9 @@ class RouteTable(HandlingTable):
     upstream: v.Upstream | None = key("The vendor's URL, where it is not the usual one.")
     listen: v.HostPort | None = key("A port of its own, with the vendor's native paths.")
     tls: v.Flag = key("Whether that port speaks https.", False)
+    mode: v.Choice[Literal["enforce", "observe"]] = key(
+        "Whether limits act, or only report.", "enforce"
+    )
     tag_callbacks: v.Flag = key("Whether sendgate's id is added to callback data.", False)
     timeout: v.PositiveDuration = key("How long one vendor call may take.", "30s")
     partition: v.Name = key("The group of Redis keys that holds this route's state.", "main")
@@ -180,6 +184,8 @@ class MatchTable(Table):
 class ClassTable(HandlingTable):
     match: MatchTable | None = key("The conditions that put a send in this class.")
     priority: v.Priority = key("A higher priority leaves the queue first.", 0)
+    hours: v.Hours | None = key("When its sends may leave, in the recipient's time.")
+    timezone: v.TimeZone = key("The zone of a recipient whose own is not known.", "UTC")
 
 
 class LimitTable(Table):

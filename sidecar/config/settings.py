@@ -35,6 +35,7 @@ class Server:
     listen: Address
     admin: Address
     token: str | None = field(repr=False)
+    admin_token: str | None = field(repr=False)
     tls_cert: Path
     tls_key: Path
     data_dir: Path
@@ -117,6 +118,8 @@ class Handling:
     max_attempts: int
     on_unknown: Literal["dead_letter", "resend"]
     on_redis_down: Literal["refuse", "send"]
+    hours: tuple[int, int] | None  # the class's
+    timezone: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,6 +159,7 @@ class Route:
     listen: Address | None
     tls: bool
     tag_callbacks: bool
+    mode: Literal["enforce", "observe"]
     timeout: float
     partition: str
     max_body: int
@@ -180,6 +184,8 @@ class SendClass:
     name: str
     priority: int
     match: Match | None  # None: chosen only by header or base URL
+    hours: tuple[int, int] | None  # when it may send: from and to, in seconds after midnight
+    timezone: str  # for recipients whose own is not known
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import zoneinfo
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 from urllib.parse import SplitResult, urlsplit
@@ -13,7 +14,7 @@ from sidecar.vendors import adapter_class, vendor_names
 from sidecar.vendors.addresses import normalise_sender
 
 from .events import signing_key
-from .problems import FromEnvironment, quote, suggest
+from .problems import FromEnvironment, nearest, quote, suggest
 from .settings import Address
 from .units import LARGEST_NUMBER, parse_duration, parse_rate, parse_size
 
@@ -158,6 +159,38 @@ def _options(value: object) -> dict[str, str]:
     return {name: str(v).lower() if isinstance(v, bool) else str(v) for name, v in value.items()}
 
 
+def _hours(value: object) -> tuple[int, int]:
+    clock = r"(\d{1,2})(?:[:.]([0-5]\d))?\s*([ap]m)?"
+    found = re.fullmatch(rf"{clock}\s*(?:-|\u2013|to)\s*{clock}", _text(value).lower())
+    if not found:
+        raise ValueError(f'{quote(value)} is not a span of hours. Write it like "08:00-21:00".')
+    seconds = []
+    for hour, minute, half in (found.groups()[:3], found.groups()[3:]):
+        if int(hour) > (12 if half else 24):
+            raise ValueError(f"{quote(value)} has an hour that no day has.")
+        full_hour = int(hour) % 12 + 12 * (half == "pm") if half else int(hour) % 24
+        seconds.append(full_hour * 3600 + int(minute or 0) * 60)
+    if seconds[0] == seconds[1]:
+        raise ValueError("it starts and ends at the same time. For all day, leave the key out.")
+    if seconds[0] > seconds[1] > 0 and not (found[5] or found[6] or found[4].startswith("0")):
+        raise ValueError(
+            f'{quote(value)} may run overnight or not. Write "09:00-17:00" or "21:00-06:00".'
+        )
+    return seconds[0], seconds[1]
+
+
+def _time_zone(value: object) -> str:
+    name = _text(value)
+    if name == "UTC":
+        return name
+    zones = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
+    if name.lower() not in zones:
+        near = nearest(name, zones.values())
+        hint = f'Did you mean "{near}"?' if near else 'Write it like "Europe/London".'
+        raise ValueError(f"{quote(value)} is not a time zone. {hint}")
+    return zones[name.lower()]
+
+
 def _vendor(value: object) -> str:
     name = _text(value).lower()
     if adapter_class(name) is None:
@@ -233,6 +266,8 @@ WebhookUrl = Annotated[str, PlainValidator(lambda value: _url(value, ("https", "
 WebhookSecret = Annotated[str, PlainValidator(_webhook_secret)]
 StoreUrl = Annotated[str, PlainValidator(_store_url)]
 Options = Annotated[Any, PlainValidator(_options)]
+Hours = Annotated[tuple[int, int], PlainValidator(_hours)]
+TimeZone = Annotated[str, PlainValidator(_time_zone)]
 RedisUrl = Annotated[str, PlainValidator(_redis_url)]
 Vendor = Annotated[str, PlainValidator(_vendor)]
 Country = Annotated[str, PlainValidator(_country)]

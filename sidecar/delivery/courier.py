@@ -12,6 +12,7 @@ from sidecar.delivery.ledger import Ledger
 from sidecar.delivery.outbound import Outbound
 from sidecar.delivery.remainders import add_remainders
 from sidecar.metrics import Metrics
+from sidecar.proxy.headers import traceparent_of
 from sidecar.proxy.upstream import CalledOff, NoReply
 from sidecar.store.errors import StoreDown
 from sidecar.store.partition import Partition
@@ -66,6 +67,7 @@ class Courier:
             outgoing = await asyncio.to_thread(route.adapter.aged, stored, grant.waited)
         elif grant.waited:
             outgoing = route.adapter.aged(stored, grant.waited)
+        settlement.traceparent = traceparent_of(stored.headers)
         if grant.token:
             outgoing = with_header(outgoing, "Authorization", grant.token)
         last_moment = grant.asked_at + min(grant.left, _FRESH_AT_FIRST_BYTE)
@@ -93,5 +95,9 @@ class Courier:
         name = VERDICT_NAMES[type(verdict)]
         self._metrics.vendor_calls.labels(route.name, name).inc()
         self._metrics.vendor_time.labels(route.name).observe(time.monotonic() - started)
-        logs.debug("vendor_call", send_id=send_id, route=route.name, verdict=name)
+        if logs.wants_debug():
+            trace = traceparent_of(request.headers) or None
+            logs.debug(
+                "vendor_call", send_id=send_id, route=route.name, verdict=name, traceparent=trace
+            )
         return verdict, reply

@@ -49,5 +49,10 @@ class Ledger:
         settled = await partition.settle(settlement)
         self.leases[partition.name].discard((settlement.send_id, settlement.lease))
         if settled.status == "dead_lettered":
-            logs.warning("dead_lettered", send_id=settlement.send_id, reason=settled.reason)
+            logs.warning(
+                "dead_lettered",
+                send_id=settlement.send_id,
+                reason=settled.reason,
+                traceparent=settlement.traceparent or None,
+            )
         return settled

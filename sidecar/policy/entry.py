@@ -6,6 +6,7 @@ from typing import Any
 from sidecar.config.settings import Route
 from sidecar.policy import identity
 from sidecar.policy.hashing import Hasher
+from sidecar.policy.hours import zones_of
 from sidecar.policy.places import country_of, domain_of
 from sidecar.vendors.base import Recipient, Request, Send
 from sidecar.vendors.ids import item_uuid
@@ -25,6 +26,7 @@ class Submission:
     class_name: str
     tenant: str = ""
     key: str = ""  # the caller's idempotency key
+    traceparent: str = ""
     vendor_dedupes: bool = False  # the request has a key that the vendor honours
 
     @property
@@ -95,6 +97,10 @@ def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float)
         "max_queue": handling.max_queue,
         "max_queue_bytes": handling.max_queue_bytes,
     }
+    if submission.traceparent:
+        entry["trace"] = submission.traceparent
+    if handling.hours and targets:
+        entry["zones"] = zones_of(send.recipients, handling.timezone, now)
     if submission.tenant:
         entry["tenant_name"] = submission.tenant
     if not targets:

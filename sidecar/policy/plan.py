@@ -4,12 +4,14 @@ The plan travels with each call and is never stored, so a changed limit applies 
 is already queued.
 """
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
 from sidecar.config.settings import Limit, Settings
 from sidecar.policy.entry import sender_label
 from sidecar.policy.hashing import Hasher
+from sidecar.policy.hours import zone
 
 # As LEVEL in lua/include/tree.lua.
 _LEVELS = {"class": 0, "account": 1, "country": 3, "domain": 3, "tenant": 4, "sender": 5}
@@ -41,6 +43,15 @@ def make_plan(
         "keys": _as_set(key_ids),
         "routes": routes,
         "limits": limits,
+        "hours": {
+            name: {
+                "from": send_class.hours[0] * 1000,
+                "to": send_class.hours[1] * 1000,
+                "zone": zone(send_class.timezone, time.time()),
+            }
+            for name, send_class in settings.classes.items()
+            if send_class.hours
+        },
         "priorities": priorities,
         "top_priority": max(priorities.values()),
         "retention": settings.server.retention * 1000,
@@ -53,13 +64,17 @@ def make_plan(
     }
 
 
+def bucket_stem(limit: Limit) -> str:
+    return f"b:{limit.name}:{limit.kind[0]}:"
+
+
 def _rule(limit: Limit, hasher: Hasher) -> dict[str, Any]:
     by_country = "country" in limit.per or bool(limit.countries or limit.except_countries)
     dimensions = [*limit.per, *["country"] * by_country, *["sender"] * bool(limit.senders)]
     rule: dict[str, Any] = {
         "name": limit.name,
         "kind": limit.kind,
-        "stem": f"b:{limit.name}:{limit.kind[0]}:",
+        "stem": bucket_stem(limit),
         "unit": _UNITS[limit.unit],
         "per": _as_set(limit.per),
         "routes": _as_set(limit.routes),

@@ -1,9 +1,11 @@
 """Which headers belong to one hop, and so are not passed on."""
 
+import re
 from collections.abc import Mapping
 
 from multidict import CIMultiDict, istr
 
+_TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _HOP_BY_HOP = [
     istr(name)
     for name in (
@@ -36,3 +38,9 @@ def take_own(headers: CIMultiDict[str]) -> dict[str, str]:
     """Removes the Sendgate-* headers, and gives them by the rest of their names in lower case."""
     own = [name for name in headers if name[:9].lower() == "sendgate-"]
     return {name[9:].lower(): headers.pop(name).strip() for name in own}
+
+
+def traceparent_of(headers: Mapping[str, str]) -> str:
+    """Only a well-formed one, since it is stored and logged in the clear."""
+    value = headers.get("traceparent", "")
+    return value if value and _TRACEPARENT.fullmatch(value) else ""

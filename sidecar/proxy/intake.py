@@ -9,7 +9,7 @@ from sidecar.gate import Gate
 from sidecar.policy.classify import classify
 from sidecar.policy.entry import MAX_TENANT, Submission, unreadable_send
 from sidecar.proxy.exchange import Exchange
-from sidecar.proxy.headers import take_own
+from sidecar.proxy.headers import take_own, traceparent_of
 from sidecar.proxy.lookups import pass_through
 from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unreadable
@@ -86,7 +86,7 @@ async def submission_of(
     if send is None:
         return None
     class_name = class_name or classify(gate.settings, route.name, send, tenant)
-    return Submission(route, send, class_name, tenant, key)
+    return Submission(route, send, class_name, tenant, key, traceparent_of(request.headers))
 
 
 async def _read(route: Route, request: Request) -> Send | None:

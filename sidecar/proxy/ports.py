@@ -92,11 +92,9 @@ class Serving:
         """Every port stops accepting at once, and calls in progress get their answers."""
         settings = self._gate.settings
         within = settings.server.client_timeout + _TIME_TO_SETTLE
-        within += max(
-            route.timeout + handling.hold
-            for route in settings.routes.values()
-            for handling in route.handling.values()
-        )
+        routes = settings.routes.values()
+        waits = [route.timeout + each.hold for route in routes for each in route.handling.values()]
+        within += max(waits, default=0)
         adoptions = []
         for served in self._served:
             served.accepting.close()

@@ -76,6 +76,7 @@ class Settlement:
     verdict: Verdict | Literal["unused", "abandoned"]
     reply: Reply | None = None
     direct: bool = False
+    traceparent: str = ""
     dead_items: list[int] | None = None
     again_targets: list[list[Any]] | None = None
     child: Child | None = None

@@ -20,7 +20,7 @@ from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
 
 FORMAT = "1"
 _HASHING_KEY = "the hashing key"
-_UPKEEP = ("tend", "relay", "sinks", "unpin")  # what they lose is only done again
+_UPKEEP = ("tend", "relay", "sinks", "unpin", "rewake")  # what they lose is only done again
 
 
 @dataclass(slots=True)
@@ -64,7 +64,14 @@ class Session:
 
     def use(self, settings: Settings) -> None:
         self._settings = settings
-        self._plan = orjson.dumps(make_plan(settings, self.name, self.hasher, self.keyring.ids))
+        plan = make_plan(settings, self.name, self.hasher, self.keyring.ids)
+        self._plan = orjson.dumps(plan)
+        pacing = [
+            plan["limits"]["queue"],
+            {k: (v["from"], v["to"]) for k, v in plan["hours"].items()},
+        ]
+        # Differs between settings under which a queued send's turn could differ.
+        self.limits_id = self.hasher.digest(orjson.dumps(pacing, option=orjson.OPT_SORT_KEYS))
 
     async def open(self) -> None:
         """Adopts the partition's hashing key, or gives it ours if it is new or was wiped."""

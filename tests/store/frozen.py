@@ -25,6 +25,10 @@ class Frozen:
         self.world, self.settings, self.partition = world, settings, partition
         self.now = 0
 
+    @property
+    def epoch(self):
+        return 1e9 + self.now
+
     async def advance(self, seconds):
         self.now += seconds
         await self.world.redis.set("test:now", round(self.now * 1000))
@@ -43,7 +47,7 @@ class Frozen:
         to = [Recipient(address, "phone", segments) for address in recipients]
         send = Send(account, "secret", sender, to, {"to": recipients, "from": sender, "text": text})
         submission = Submission(self.settings.routes["twilio"], send, class_name, tenant)
-        return make_entry(self.partition.session.hasher, submission, new_send_id(), 0)
+        return make_entry(self.partition.session.hasher, submission, new_send_id(), self.epoch)
 
     async def admit(self, entry):
         return await self.partition.admit(entry, REQUEST)

@@ -1,0 +1,14 @@
+#!lua flags=no-writes
+--[[ find: a recipient's latest sends.
+  Args    recipient, a keyed hash
+  Returns their reports (see include/reports.lua), newest first
+]]
+--! include recipients
+--! include reports
+
+local found = {}
+for _, id in ipairs((recipients.sends_to(args.recipient))) do
+  local send = sends.load(id)
+  if send and send.route then found[#found + 1] = reports.of(send) end
+end
+return call.respond(found, true)

@@ -1,0 +1,41 @@
+--[[ meters: what `status` shows, kept as it happens so that nothing has to be scanned.
+    m:<route>  counts by name, in a ring of time slots
+    fullest    for each limit, the key of the fullest bucket that was charged lately
+]]
+--! include state
+
+local meters = { SLOT = 2000, SLOTS = 150 }
+do
+  local STALE = 5000
+  local by_route = {}
+
+  function meters.count(route, name)
+    local counts = by_route[route] or {}
+    by_route[route], counts[name] = counts, (counts[name] or 0) + 1
+  end
+
+  function meters.note_fill(bucket, fill)
+    local fullest = state.get('fullest')
+    local known = fullest[bucket.limit.stem]
+    if not known or known[1] == bucket.key or fill >= known[2] or now > known[3] + STALE then
+      fullest[bucket.limit.stem] = { bucket.key, fill, now }
+      state.keep('fullest', now + max(plan.retention, bucket.limit.period or 0))
+    end
+  end
+
+  call.before_return(function()
+    local slot = floor(now / meters.SLOT)
+    for route, counts in pairs(by_route) do
+      local key, field = prefix .. 'm:' .. route, slot % meters.SLOTS
+      local packed = redis.call('HGET', key, field)
+      local earlier = packed and cmsgpack.unpack(packed)
+      local same_slot = earlier and earlier.slot == slot
+      for name, count in pairs(same_slot and earlier or {}) do
+        counts[name] = (counts[name] or 0) + count
+      end
+      counts.slot = slot
+      redis.call('HSET', key, field, cmsgpack.pack(counts))
+      if not same_slot then redis.call('PEXPIRE', key, meters.SLOT * meters.SLOTS) end
+    end
+  end)
+end

@@ -1,0 +1,52 @@
+"""Time zones for quiet hours, in the form that lua/include/holds.lua takes."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from sidecar.policy.places import parse_phone
+from sidecar.vendors.base import Recipient
+
+Zone = tuple[int, int, int]  # ms: its offset from UTC, when that next changes, the offset then
+
+_DAY = 86_400
+_LOOK_AHEAD_DAYS = 400
+
+
+def zones_of(recipients: Iterable[Recipient], fallback: str, now: float) -> list[Zone]:
+    """Every zone that any of them may be in."""
+    from phonenumbers.timezone import time_zones_for_number  # its tables are large
+
+    zones: set[Zone | None] = set()
+    for recipient in recipients:
+        number = parse_phone(recipient.address) if recipient.kind == "phone" else None
+        known = [zone(name, now) for name in time_zones_for_number(number)] if number else []
+        zones.update([each for each in known if each] or [zone(fallback, now)])
+    return sorted(each for each in zones if each)
+
+
+def zone(name: str, now: float) -> Zone | None:
+    return _zone_on(name, int(now // _DAY))
+
+
+@lru_cache(maxsize=1024)
+def _zone_on(name: str, day: int) -> Zone | None:
+    try:
+        rules = ZoneInfo(name)
+    except ZoneInfoNotFoundError:  # such as Etc/Unknown, for a number with no zone
+        return None
+
+    def offset(moment: int) -> int:
+        shift = datetime.fromtimestamp(moment, rules).utcoffset()
+        return int(shift.total_seconds() * 1000) if shift else 0
+
+    early, first = day * _DAY, offset(day * _DAY)
+    weeks = range(early, early + _LOOK_AHEAD_DAYS * _DAY, 7 * _DAY)
+    late = next((moment for moment in weeks if offset(moment) != first), None)
+    if late is None:
+        return first, 0, first
+    while late - early > 1:
+        middle = (early + late) // 2
+        early, late = (middle, late) if offset(middle) == first else (early, middle)
+    return first, late * 1000, offset(late)

@@ -1,0 +1,99 @@
+"""The scripts with which operators watch and steer one partition."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sidecar.policy.entry import recipient_label, sender_label, tenant_label
+from sidecar.store.partition import Partition
+from sidecar.store.records import Stored
+from sidecar.store.session import listed
+
+
+@dataclass(frozen=True, slots=True)
+class Selector:
+    """Queued sends. Each field that is set must match; addresses are normalised already."""
+
+    route: str | None = None
+    class_name: str | None = None
+    sender: str | None = None
+    tenant: str | None = None
+    recipient: str | None = None  # this and the next two are for purges only
+    send_id: str | None = None
+    run_id: str | None = None
+
+
+class Steering:
+    def __init__(self, partition: Partition) -> None:
+        self._session = partition.session
+        self._vault = partition.vault
+
+    async def status(self, *, history: bool = False) -> dict[str, Any]:
+        """As lua/status.lua gives it."""
+        report: dict[str, Any] = (await self._session.call("status", {"history": history})).result
+        report["meters"] = {route: listed(slots) for route, slots in report["meters"].items()}
+        return report | {name: listed(report[name]) for name in ("queues", "troubles")}
+
+    async def find(self, recipient: str) -> list[Stored]:
+        label = recipient_label(self._session.hasher, recipient)
+        response = await self._session.call("find", {"recipient": label})
+        return [self._vault.stored(raw, response) for raw in response.items]
+
+    async def pause(self, selector: Selector) -> None:
+        # A sender is the operator's own address, and has to be shown to be resumed.
+        shown = {"sender": selector.sender, "tenant": selector.tenant}
+        pause = self._hashed(selector) | {"shown": {k: v for k, v in shown.items() if v}}
+        await self._session.call("pause", {"set": {self._pause_id(selector): pause}, "lift": []})
+
+    async def resume(self, selector: Selector | None) -> int:
+        """Lifts the pause made with this very selector, or with None all. Gives how many."""
+        if selector:
+            ids = [self._pause_id(selector)]
+        else:
+            ids = list(
+                (await self._session.call("pause", {"set": {}, "lift": []})).result["pauses"]
+            )
+        lifted = (await self._session.call("pause", {"set": {}, "lift": ids})).result["lifted"]
+        await self.rewake()
+        return len(lifted)
+
+    async def purge(self, selector: Selector, *, dry_run: bool) -> int:
+        """Gives how many sends it matched."""
+        args = {"selector": self._hashed(selector), "dry_run": dry_run}
+        first = (await self._session.call("purge", args)).result
+        matched: int = first["matched"]
+        for queue in listed(first["queues"]):
+            cursor = None
+            while cursor != "0":
+                step = {"queue": queue, "cursor": cursor or "0", "before": first["before"]}
+                result = (await self._session.call("purge", args | step)).result
+                matched, cursor = matched + result["matched"], result["cursor"]
+        return matched
+
+    async def rewake(self, *, only_if_limits_changed: bool = False) -> None:
+        """Makes the scheduler look again at every send that it has put off."""
+        limits_id = self._session.limits_id
+        found = (await self._session.call("rewake", {})).result
+        if only_if_limits_changed and found["limits_id"] == limits_id:
+            return
+        for queue in [*listed(found["queues"]), ""]:
+            cursor = None
+            while cursor != "0":
+                step = {"queue": queue, "cursor": cursor or "0"}
+                cursor = (await self._session.call("rewake", step)).result["cursor"]
+        await self._session.call("rewake", {"finished": limits_id})
+
+    def _hashed(self, selector: Selector) -> dict[str, Any]:
+        hasher = self._session.hasher
+        fields = {
+            "route": selector.route,
+            "class": selector.class_name,
+            "sender": selector.sender and sender_label(hasher, selector.sender),
+            "tenant": selector.tenant and tenant_label(hasher, selector.tenant),
+            "recipient": selector.recipient and recipient_label(hasher, selector.recipient),
+            "id": selector.send_id,
+            "run": selector.run_id,
+        }
+        return {name: value for name, value in fields.items() if value}
+
+    def _pause_id(self, selector: Selector) -> str:
+        return self._session.hasher.label(repr(sorted(self._hashed(selector).items())))
