@@ -37,6 +37,12 @@ class Metrics:
         self.sink_posts = counter("sink_deliveries", "Events given to a sink.", "sink", "result")
         self.sink_backlog = gauge("sink_backlog", "Events that a sink lacks.", "partition", "sink")
         self.sink_lag = gauge("sink_lag_seconds", "Age of the oldest of them.", "partition", "sink")
+        self.reloads = counter("reloads", "Changes of the config file.", "result")
+        self.config_ok = gauge("config_ok", "Whether the config file is the one in force.")
+        self.config_ok.set(1)
+        self.observed = counter(
+            "observed", "What enforcing would have done.", "route", "class", "result", "limit"
+        )
         self.vendor_time = seconds(
             "vendor_call", "Time for one attempt.", [0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30], "route"
         )
