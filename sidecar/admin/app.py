@@ -8,6 +8,7 @@ from aiohttp.typedefs import Handler
 
 from sidecar.admin import routes
 from sidecar.admin.replies import GATE, json_response
+from sidecar.admin.safety import guard
 from sidecar.errors import BadInput, Failure
 from sidecar.gate import Gate
 
@@ -21,7 +22,7 @@ async def _failures_as_json(request: web.Request, handler: Handler) -> web.Strea
 
 
 def admin_app(gate: Gate) -> web.Application:
-    app = web.Application(middlewares=[_failures_as_json])
+    app = web.Application(middlewares=[guard, _failures_as_json])
     app[GATE] = gate
     for module in pkgutil.iter_modules(routes.__path__):
         app.add_routes(importlib.import_module(f"{routes.__name__}.{module.name}").routes)

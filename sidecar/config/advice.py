@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from .problems import Problem
 from .settings import Address, Limit, Route, Settings
+from .units import format_duration
 
 _REACHABLE = "other machines may be able to reach this port."
 _CHANNEL_WITH = {"country": "sms", "domain": "email", "segments": "sms"}
@@ -22,9 +23,11 @@ def likely_mistakes(settings: Settings) -> list[Problem]:
 
 def _listeners(settings: Settings) -> Iterator[Problem]:
     server = settings.server
-    for key, address in (("listen", server.listen), ("admin", server.admin)):
-        if not address.is_loopback:
-            yield Problem(("server", key), _REACHABLE)
+    if not server.listen.is_loopback:
+        yield Problem(("server", "listen"), _REACHABLE)
+    if not server.admin.is_loopback and not server.admin_token:
+        cause = "off loopback and with no admin_token, only health and metrics are served."
+        yield Problem(("server", "admin"), cause)
     if settings.redis.url is None and not server.dispatch:
         yield Problem(
             ("server", "dispatch"),
@@ -52,6 +55,16 @@ def _route(route: Route, settings: Settings) -> Iterator[Problem]:
         yield Problem(("routes", route.name, "listen"), _REACHABLE)
     if upstream.netloc == str(settings.server.listen):
         yield Problem(("routes", route.name, "upstream"), "this is sendgate's own address.")
+    for name, handling in route.handling.items():
+        match = settings.classes[name].match
+        if handling.hours and not (match and match.routes and route.name not in match.routes):
+            quiet = (handling.hours[0] - handling.hours[1]) % 86_400
+            if quiet >= (handling.ttl if handling.stand_in else handling.hold):
+                wait = "ttl" if handling.stand_in else "hold, with stand_in = false"
+                cause = (
+                    f"the quiet hours last {format_duration(quiet)}, which outlasts its {wait}: "
+                )
+                yield Problem(("classes", name, "hours"), cause + "sends will be refused.")
     if not any(route.name in limit.routes for limit in settings.limits):
         yield Problem(("routes", route.name), "no limit applies, so only the vendor slows it.")
 

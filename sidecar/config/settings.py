@@ -221,5 +221,9 @@ class Settings:
     limits: tuple[Limit, ...]
 
     @property
+    def only_observes(self) -> bool:
+        return {route.mode for route in self.routes.values()} == {"observe"}
+
+    @property
     def partitions(self) -> list[str]:
         return sorted({self.runs.partition, *(route.partition for route in self.routes.values())})

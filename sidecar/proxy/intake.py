@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from sidecar import logs
 from sidecar.config.settings import DEFAULT_CLASS, Route
@@ -11,6 +12,7 @@ from sidecar.policy.entry import MAX_TENANT, Submission, unreadable_send
 from sidecar.proxy.exchange import Exchange
 from sidecar.proxy.headers import take_own, traceparent_of
 from sidecar.proxy.lookups import pass_through
+from sidecar.proxy.observing import forward_and_observe
 from sidecar.tasks import LARGE_BODY
 from sidecar.vendors.base import Problem, Reply, Request, Send, TooLarge, Unreadable
 
@@ -48,6 +50,8 @@ async def handle(gate: Gate, route: Route, class_name: str, request: Request) ->
     try:
         if own := route.credentials:
             request = route.adapter.authorised(request, own.account, own.placeholder)
+        if route.mode == "observe":
+            return await _observed(gate, route, class_name, request)
         submission = await submission_of(gate, route, class_name, request)
         if submission is None:
             return await pass_through(gate, route, request)
@@ -59,6 +63,17 @@ async def handle(gate: Gate, route: Route, class_name: str, request: Request) ->
     except Exception:
         logs.bug("request_failed", route=route.name)
         return refuse(gate, route, request, Problem(500, "sendgate: internal error; see its log"))
+
+
+async def _observed(gate: Gate, route: Route, class_name: str, request: Request) -> Reply:
+    """What cannot be judged, for whatever reason, is forwarded without a report."""
+    submission = None
+    with suppress(Exception):
+        submission = await submission_of(gate, route, class_name, request)
+    if submission:
+        return await forward_and_observe(gate, submission, request)
+    take_own(request.headers)
+    return await pass_through(gate, route, request)
 
 
 async def submission_of(

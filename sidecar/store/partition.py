@@ -1,5 +1,6 @@
 """One typed function for each script in a send's life. Only these know the scripts' arguments."""
 
+import asyncio
 import random
 import sys
 import time
@@ -40,6 +41,7 @@ class Partition:
         self._sidecar_id = uuid.uuid4().hex
         self._admissions = Batcher(self._admit_batch)
         self._settlements = Batcher(self._settle_batch)
+        self._observations = Batcher(self._observe_batch)
         self._questions = Batcher(self._answer_batch)
 
     async def admit(self, entry: Entry, request: Request) -> Admission:
@@ -159,6 +161,14 @@ class Partition:
             raw.get("vendor_id"),
             self.vault.reply_in(raw, response),
         )
+
+    def observe(self, entry: Entry) -> asyncio.Future[tuple[str, str]]:
+        """What enforcing would have done with a send, and by which limit, if any."""
+        return self._observations.submit(entry, 1 + len(entry["targets"]) // 4)
+
+    async def _observe_batch(self, entries: list[Entry]) -> list[tuple[str, str]]:
+        response = await self.session.call("observe", {"entries": entries})
+        return [(raw["result"], raw.get("limit", "")) for raw in response.items]
 
     async def unpin(self, writer: str, offset: int) -> None:
         while (await self.session.call("unpin", {"writer": writer, "offset": offset})).result[

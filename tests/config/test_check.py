@@ -96,7 +96,7 @@ def test_limits_in_words(load, keys, words):
         (LIMIT + 'per = "domain"', "only for email"),
         (LIMIT + 'over = "refuse"', "burst of 1"),
         ("[limits.a]\nquota = 0", "blocks every send on twilio"),
-        (LIMIT + '[server]\nadmin = "0.0.0.0:1"', "server.admin: other machines"),
+        (LIMIT + '[server]\nadmin = "0.0.0.0:1"', "server.admin: off loopback"),
         (LIMIT + "[server]\ndispatch = false", "server.dispatch"),
         (LIMIT + '[classes]\na.match.text = "x"\nb.match.text = "x"', "b.match: class a has it"),
         (LIMIT + '[classes.a]\nmatch.text = "\\bcode"', "backspace"),

@@ -61,3 +61,10 @@ async def test_unclear_hours_are_refused(world, hours):
     with pytest.raises(BadInput, match=r"classes\.default\.hours"):
         async with frozen(world, CONFIG % hours):
             pass
+
+
+@pytest.mark.parametrize(("ttl", "warns"), [("1h", True), ("14h", False)])
+async def test_check_warns_when_the_quiet_hours_outlast_the_ttl(world, ttl, warns):
+    config = world.config(f'classes.promo = {{ hours = "09:00-20:00", ttl = "{ttl}" }}')
+    status, output, errors = await world.cli("check", "--config", config)
+    assert (status, "outlasts its ttl" in output + errors) == (0, warns)

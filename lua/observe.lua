@@ -1,0 +1,66 @@
+#!lua
+--[[ observe: work out what enforcing would have done with sends that were forwarded anyway.
+  Its claims and buckets are under shadow:, so that it takes nothing from a route that enforces.
+  Args    entries (see include/entries.lua), each with `went`: whether the vendor may have it
+  Returns for each, result ('sent', 'duplicate', 'queued' or 'refused') and limit
+  Replay  counts the batch again, as duplicates
+]]
+--! include holds
+--! include limits
+
+local METERED = { sent = 'sent', duplicate = 'deduped', queued = 'queued', refused = 'refused' }
+
+-- Nothing is in flight here, so concurrency cannot be judged.
+local function shadow_buckets(entry, over)
+  local buckets = {}
+  for _, bucket in ipairs(limits.buckets(entry, over)) do
+    bucket.key = 'shadow:' .. bucket.key
+    if bucket.kind ~= kinds.concurrency then buckets[#buckets + 1] = bucket end
+  end
+  return buckets
+end
+
+local function latest_room(buckets)
+  local latest, name = now, nil
+  for _, bucket in ipairs(buckets) do
+    local moment = bucket.paused and 0 or bucket.kind.room(bucket, bucket.cost)
+    if moment > latest then latest, name = moment, bucket.limit.name end
+  end
+  return latest, name
+end
+
+local function judge(entry)
+  local claim_key = entry.claim and 'shadow:d:' .. entry.claim
+  local claim = claim_key and state.get(claim_key)
+  if claim and (claim.ends or 0) > now then
+    if claim.fingerprint == entry.fingerprint then return 'duplicate' end
+    return 'refused', 'idempotency-key'
+  end
+  local counted = shadow_buckets(entry, 'refuse')
+  local _, refusing = latest_room(counted)
+  if refusing then return 'refused', refusing end
+  local paced = holds.add_buckets(shadow_buckets(entry, 'queue'), entry)
+  local turn, binding = latest_room(paced)
+  if binding and turn >= now + (entry.stand_in and entry.ttl or min(entry.ttl, entry.hold)) then
+    return 'refused', binding
+  end
+
+  if entry.went then
+    for _, bucket in ipairs(counted) do bucket.kind.charge(bucket, now) end
+    for _, bucket in ipairs(paced) do bucket.kind.charge(bucket, now) end
+    if claim then
+      claim.ends, claim.fingerprint = turn + entry.window, entry.fingerprint
+      state.keep(claim_key, claim.ends)
+    end
+  end
+  return binding and 'queued' or 'sent', binding
+end
+
+local results = {}
+for i, entry in ipairs(args.entries) do
+  local result, limit = judge(entry)
+  results[i] = { result = result, limit = limit }
+  meters.count(entry.route, 'offered')
+  meters.count(entry.route, METERED[result])
+end
+return call.respond(results)

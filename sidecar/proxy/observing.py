@@ -1,0 +1,42 @@
+"""A send on a route in observe mode: forwarded as it is, and judged afterwards."""
+
+import asyncio
+import time
+from functools import partial
+
+from sidecar import logs
+from sidecar.gate import Gate
+from sidecar.policy.entry import Submission, make_entry
+from sidecar.proxy import wording
+from sidecar.proxy.upstream import NoReply
+from sidecar.store.errors import StoreDown
+from sidecar.vendors.base import Accepted, Reply, Request, Unknown
+
+
+async def forward_and_observe(gate: Gate, submission: Submission, request: Request) -> Reply:
+    route = submission.route
+    try:
+        reply = await gate.outbound.call(route, request)
+        went = isinstance(route.adapter.judge(request, reply, time.time()), Accepted | Unknown)
+    except NoReply as failure:
+        reply = route.adapter.error(request, wording.no_reply(failure.cause), time.time())
+        went = failure.maybe_sent
+    try:
+        _observe(gate, submission, went)
+    except Exception:  # the caller's reply matters more than the report
+        logs.bug("observing_failed", route=route.name)
+    return reply
+
+
+def _observe(gate: Gate, submission: Submission, went: bool) -> None:
+    partition = gate.store.of(submission.route)
+    if not partition.trouble:
+        entry = make_entry(partition.session.hasher, submission, "", time.time())
+        judged = partition.observe(entry | {"went": went})
+        judged.add_done_callback(partial(_count, gate, submission))
+
+
+def _count(gate: Gate, submission: Submission, judged: asyncio.Future[tuple[str, str]]) -> None:
+    if not judged.cancelled() and not isinstance(judged.exception(), StoreDown):
+        labels = submission.route.name, submission.class_name, *judged.result()
+        gate.metrics.observed.labels(*labels).inc()
