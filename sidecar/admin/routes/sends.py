@@ -1,9 +1,14 @@
-"""One send's story."""
+"""One send's story, and a recipient's latest sends."""
+
+import re
 
 from aiohttp import web
 
 from sidecar.admin.replies import GATE, json_response
 from sidecar.admin.views import send_view
+from sidecar.errors import BadInput
+from sidecar.operations import steering
+from sidecar.operations.filters import checked
 
 routes = web.RouteTableDef()
 
@@ -14,3 +19,14 @@ async def show(request: web.Request) -> web.Response:
     if not found:
         return json_response({"error": "No such send, or it is past its retention."}, 404)
     return json_response(send_view(found[1]))
+
+
+@routes.get("/v1/find")
+async def find(request: web.Request) -> web.Response:
+    if len(request.query.getall("to", ())) > 1:
+        raise BadInput("to: give it once.")
+    query = dict(request.query)
+    if query.get("to", "").startswith(" "):  # a "+" that was not percent-encoded
+        query["to"] = re.sub(r"^ (?=[0-9][0-9 ().-]*$)", "+", query["to"])
+    gate, search = request.app[GATE], checked(steering.Search, query)
+    return json_response(await steering.find(gate.settings, gate.store, search))

@@ -1,0 +1,61 @@
+"""`sendgate show`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sidecar.admin.views import send_view
+from sidecar.cli._options import config_option, json_option
+from sidecar.cli._output import print_json, print_table
+from sidecar.cli._store import with_store
+from sidecar.config.units import format_count
+from sidecar.errors import BadInput
+
+_FACTS = (
+    *("id", "status", "route", "class", "tenant", "messages", "generation", "vendor_id"),
+    *("run_id", "parent_id", "child_id", "traceparent"),
+)
+_ENDINGS = {
+    "committed": "The vendor accepted it",
+    "dead_lettered": "Became a dead letter",
+    "returned": "Ended, and its caller was told",
+    "discarded": "Its dead letter was discarded",
+}
+
+
+@click.command()
+@click.argument("send_id", metavar="ID")
+@config_option
+@json_option
+def command(send_id: str, config_path: Path, as_json: bool) -> None:
+    """Tell one send's story, by sendgate's id, a stand-in id or the vendor's."""
+    found = with_store(config_path, lambda store, _: store.find(send_id.strip()))
+    if not found:
+        raise BadInput("No such send, or it is past its retention.")
+    view = send_view(found[1])
+    if as_json:
+        print_json(view)
+        return
+    print_table((name, view[name]) for name in _FACTS if view.get(name))
+    click.echo()
+    print_table(sorted(_story(view), key=lambda step: step[0]))
+
+
+def _story(view: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield view["created_at"], "Arrived"
+    if view["queued_at"]:
+        behind = f" by {view['limit']}" if view["limit"] else ""
+        told = "; its caller got a stand-in id" if view["stand_in"] else ""
+        yield view["queued_at"], f"Queued{behind}{told}"
+    if view["sent_at"]:
+        counts = [format_count(view["attempts"], "attempt")]
+        counts += [format_count(view["throttles"], "throttle")] if view.get("throttles") else []
+        counts += [f"last error {view['error']}"] if view["error"] else []
+        yield view["sent_at"], f"Latest call to the vendor ({', '.join(counts)})"
+    if view["status"] in _ENDINGS and view["ended_at"]:
+        reason = f": {view['reason']}" if view["reason"] else ""
+        yield view["ended_at"], _ENDINGS[view["status"]] + reason
+    elif view["deadline"]:
+        yield view["deadline"], "Will expire, if it has not gone by then"

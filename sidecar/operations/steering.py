@@ -1,0 +1,137 @@
+"""Pause, resume, purge and find, over every partition."""
+
+import re
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StringConstraints, model_validator
+
+from sidecar.admin.views import send_view
+from sidecar.config.problems import quote, suggest
+from sidecar.config.settings import Settings
+from sidecar.errors import BadInput
+from sidecar.operations.status import Json, status
+from sidecar.store.steering import Selector, Steering
+from sidecar.store.store import Store
+from sidecar.vendors.addresses import normalise_email, normalise_phone, normalise_sender
+from sidecar.vendors.ids import parse_stand_in
+
+LATEST = 16  # as MOST in lua/include/recipients.lua
+# Stripped first: a blank that became "" later would select everything.
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096)]
+_BARE_DIGITS = re.compile(r"([a-z]+:)?[0-9]+")
+
+
+class Scope(BaseModel):
+    """Every condition that is set must hold."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    route: Text | None = None
+    class_name: Text | None = Field(None, alias="class")
+    sender: Text | None = None
+    tenant: Text | None = None
+    all: StrictBool = False
+
+    @property
+    def narrows(self) -> bool:
+        return any(isinstance(value, str) for _, value in self)
+
+    @model_validator(mode="after")
+    def _is_meant(self) -> Self:
+        if not self.all and not self.narrows:
+            raise ValueError('Name a filter, or take everything with --all ("all": true).')
+        if self.all and self.narrows:
+            raise ValueError('Choose one of a filter and --all ("all": true).')
+        return self
+
+    def selector(self) -> Selector:
+        sender = self.sender and normalise_sender(self.sender)
+        return Selector(self.route, self.class_name, sender, self.tenant)
+
+
+class Purge(Scope):
+    to: Text | None = None
+    id: Text | None = None
+    run: Text | None = None
+    dry_run: StrictBool = False
+    confirm: StrictBool = False
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    to: Text
+
+
+async def pause(settings: Settings, store: Store, scope: Scope) -> Json:
+    _require_known(settings, await status(settings, store), scope)
+    for steering in _steerings(store):
+        await steering.pause(scope.selector())
+    return {"pauses": (await status(settings, store))["pauses"]}
+
+
+async def resume(settings: Settings, store: Store, scope: Scope) -> Json:
+    """Lifts the pause that was made with the same conditions, or with `all` every pause."""
+    _require_known(settings, await status(settings, store), scope)
+    selector = None if scope.all else scope.selector()
+    lifted = [await steering.resume(selector) for steering in _steerings(store)]
+    return {"resumed": max(lifted), "pauses": (await status(settings, store))["pauses"]}
+
+
+async def purge(settings: Settings, store: Store, wanted: Purge) -> Json:
+    if not wanted.dry_run and not wanted.confirm:
+        raise BadInput('A purge needs "confirm": true. Try it first with "dry_run": true.')
+    _require_known(settings, await status(settings, store), wanted)
+    send_id = wanted.id and (parse_stand_in(wanted.id) or (wanted.id,))[0]
+    chosen = replace(wanted.selector(), send_id=send_id, run_id=wanted.run)
+    selectors = [replace(chosen, recipient=each) for each in _spellings(wanted.to or "")]
+    matched = 0
+    for steering in _steerings(store):
+        for selector in selectors if wanted.to else [chosen]:
+            matched += await steering.purge(selector, dry_run=wanted.dry_run)
+    return {"dry_run": wanted.dry_run, "matched": matched, "warning": _warning(wanted.to or "")}
+
+
+async def find(settings: Settings, store: Store, search: Search) -> Json:
+    """Newest first."""
+    found: dict[str, dict[str, Any]] = {}
+    for steering in _steerings(store):
+        for address in _spellings(search.to):
+            found |= {each.fields["id"]: send_view(each) for each in await steering.find(address)}
+    sends = sorted(found.values(), key=lambda view: view["created_at"], reverse=True)
+    return {
+        "sends": sends[:LATEST],
+        "latest": LATEST,
+        "retention_seconds": settings.server.retention,
+        "warning": _warning(search.to),
+    }
+
+
+def _steerings(store: Store) -> list[Steering]:
+    return [Steering(partition) for partition in store.partitions.values()]
+
+
+def _spellings(address: str) -> list[str]:
+    """Each form that an adapter may have stored. A device token is stored as it came."""
+    if "@" in address:
+        return [normalise_email(address)]
+    phone = normalise_phone(address)
+    dialled = re.sub(r"^([a-z]+:)?00(?=[0-9]+$)", r"\1+", phone)
+    return sorted({address, phone, dialled, normalise_phone(address, international=True)})
+
+
+def _warning(address: str) -> str | None:
+    if not _BARE_DIGITS.fullmatch(normalise_phone(address)):
+        return None
+    return "No country code is guessed. If this is a phone number, try it with + and its code."
+
+
+def _require_known(settings: Settings, report: Json, scope: Scope) -> None:
+    """A name that has left the config stays good while sends or a pause still have it."""
+    queues = [queue for route in report["routes"] for queue in route["queues"]]
+    routes = {route["name"] for route in report["routes"]}
+    classes = {*settings.classes, *(queue["class"] for queue in queues)}
+    for kind, name, known in (("route", scope.route, routes), ("class", scope.class_name, classes)):
+        if name and name not in known and all(each[kind] != name for each in report["pauses"]):
+            raise BadInput(f"There is no {kind} {quote(name)}. {suggest(name, sorted(known))}")
