@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: docs demo serve test bench faults lint package redis valkey s3-server
+.PHONY: docs demo serve test bench faults lint package redis valkey s3-server chromium
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -11,7 +11,7 @@ demo: .venv/.has-demo redis
 serve: .venv/.has-demo redis
 	$(BIN)/sendgate serve
 
-test: .venv/.has-dev redis valkey s3-server tests/node/node_modules/.installed \
+test: .venv/.has-dev redis valkey s3-server chromium tests/node/node_modules/.installed \
 		tests/runs/azurite/node_modules/.installed
 	$(BIN)/pytest -n 3
 
@@ -47,6 +47,10 @@ redis:
 # The tests of Sentinel, Cluster, TLS and ACL run on Valkey too.
 valkey:
 	@scripts/need valkey-server
+
+# The status page is tested in a real browser.
+chromium:
+	@scripts/need chromium
 
 # SeaweedFS, or moto where there is no build of it. moto keeps its pins out of .venv.
 s3-server: .venv/.has-dev
