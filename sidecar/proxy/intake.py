@@ -100,7 +100,11 @@ async def submission_of(
         return Submission(route, unreadable_send(), class_name or DEFAULT_CLASS, tenant)
     if send is None:
         return None
-    class_name = class_name or classify(gate.settings, route.name, send, tenant)
+    if not class_name:
+        # A reload may have come while the body was read, with classes that `route` lacks.
+        route = gate.dispatched.routes.get(route.name, route)
+        class_name = classify(gate.settings, route.name, send, tenant)
+        class_name = class_name if class_name in route.handling else DEFAULT_CLASS
     return Submission(route, send, class_name, tenant, key, traceparent_of(request.headers))
 
 
