@@ -115,7 +115,10 @@ class Processor:
 
 
 def _not_durable(store: RunStore, committer: Committer | None) -> list[str]:
-    names = ["the committer"] if committer and not committer.durable else []
+    names = []
+    if committer and not committer.durable:
+        stores = ", ".join(getattr(committer, "not_durable", ()))
+        names.append(f"the committer (stores: {stores})" if stores else "the committer")
     if not store.durable:
         names += ["the checkpoint store", "the idempotency store", "the dead-letter store"]
     return names
