@@ -33,9 +33,7 @@ def _proxy_to_nowhere() -> None:
         del os.environ[name]
     held = socket.socket()
     held.bind(("127.0.0.1", 0))
-    os.environ["https_proxy"] = os.environ["all_proxy"] = (
-        f"http://127.0.0.1:{held.getsockname()[1]}"
-    )
+    os.environ["HTTPS_PROXY"] = f"http://127.0.0.1:{held.getsockname()[1]}"
     held.detach()
 
 

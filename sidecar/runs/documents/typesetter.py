@@ -2,12 +2,15 @@
 
 import os
 import unicodedata
+from datetime import UTC, datetime
 from pathlib import Path
 
 import typst
 
 from sidecar.runs.contracts import JobError
 
+# Given as a number, it would be written in the machine's time zone.
+TIMESTAMP = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_WATERMARK_CHARACTERS = 200
 MAX_DETAIL_CHARACTERS = 4000
 
@@ -16,7 +19,7 @@ _STAMP = b"""
 #set page(width: auto, height: auto, margin: 4pt, fill: none)
 #set text(
   size: 48pt, weight: "bold", ligatures: false, top-edge: "bounds", bottom-edge: "bounds",
-  fill: rgb(200, 30, 30, 25%), stroke: 0.3pt + rgb(70, 0, 0, 50%),
+  fill: rgb(200, 30, 30, 15%), stroke: 0.3pt + rgb(70, 0, 0, 50%),
 )
 #align(center, sys.inputs.text)
 """
@@ -27,11 +30,13 @@ class Typesetter:
         self._templates = templates
         # The system's fonts differ between machines, and so would the bytes.
         self._fonts = typst.Fonts(include_system_fonts=False, font_paths=[fonts] if fonts else [])
-        self._compilers: dict[Path | bytes, typst.Compiler] = {}
+        self._compilers: dict[str, typst.Compiler] = {}
 
     def render(self, template: str, data: str) -> bytes:
         try:
-            return self._compile(self._templates / template, {"data": data})
+            if template not in self._compilers:
+                self._compilers[template] = self._compiler(self._templates / template)
+            return _compile(self._compilers[template], {"data": data})
         except (RuntimeError, OSError) as error:
             raise self._explain(error, "SPEC-RENDER-422", "the template") from None
 
@@ -41,23 +46,19 @@ class Typesetter:
             message = f"the watermark must be 1 to {MAX_WATERMARK_CHARACTERS} visible characters"
             raise JobError("SPEC-MARK-422", message)
         try:
-            return self._compile(_STAMP, {"text": text})
+            # A compiler that was given bytes works only once.
+            return _compile(self._compiler(_STAMP), {"text": text})
         except (RuntimeError, UnicodeError) as error:
             raise self._explain(error, "SPEC-MARK-422", "the watermark") from None
 
-    def _compile(self, main: Path | bytes, inputs: dict[str, str]) -> bytes:
-        if main not in self._compilers:
-            self._compilers[main] = typst.Compiler(
-                main,  # type: ignore[type-var]  # the stub takes either type, but not their union
-                root=self._templates,
-                font_paths=self._fonts,
-                package_path=Path(os.devnull),
-                package_cache_path=Path(os.devnull),
-            )
-        # Without `sys_inputs` a compiler keeps the last job's. PDF/A makes a missing glyph an error.
-        pdf = self._compilers[main].compile(sys_inputs=inputs, timestamp=0, pdf_standards="a-2b")
-        assert isinstance(pdf, bytes)
-        return pdf
+    def _compiler(self, main: Path | bytes) -> typst.Compiler:
+        return typst.Compiler(
+            main,  # type: ignore[type-var]  # the stub takes either type, but not their union
+            root=self._templates,
+            font_paths=self._fonts,
+            package_path=Path(os.devnull),
+            package_cache_path=Path(os.devnull),
+        )
 
     def _explain(self, error: Exception, code: str, subject: str) -> JobError:
         """The compiler's words may quote the job's data, so they stay out of the message."""
@@ -70,6 +71,13 @@ class Typesetter:
         detail = getattr(error, "diagnostic", "") or str(error)
         detail = detail.replace(f"{self._templates}{os.sep}", "")
         return JobError(code, message, detail[:MAX_DETAIL_CHARACTERS].strip())
+
+
+def _compile(compiler: typst.Compiler, inputs: dict[str, str]) -> bytes:
+    # Without `sys_inputs`, the last job's are kept. PDF/A makes a missing glyph an error.
+    pdf = compiler.compile(sys_inputs=inputs, timestamp=TIMESTAMP, pdf_standards="a-2b")
+    assert isinstance(pdf, bytes)
+    return pdf
 
 
 def _leaves_ink(character: str) -> bool:
