@@ -1,0 +1,93 @@
+"""`sendgate explain`."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+
+from sidecar.cli._options import config_option, json_option
+from sidecar.cli._output import print_json, print_table
+from sidecar.config.load import load_settings
+from sidecar.config.units import format_count, format_duration
+from sidecar.errors import BadInput
+from sidecar.operations.explain import Sample, explain
+from sidecar.operations.filters import checked
+from sidecar.operations.text import printable
+
+
+@click.command()
+@click.option("--route", help="Needed if there are several.")
+@click.option("--class", "class", help="The class that the caller names, if any.")
+@click.option("--tenant", help="The tenant that the caller names, if any.")
+@click.option("--to", help="A message's recipient.")
+@click.option("--from", "from", help="Its sender.")
+@click.option("--text", help="Its text.")
+@click.option("--subject", help="Its subject or title.")
+@click.option("--path", help="Or a request's path, after the route's base URL.")
+@click.option("--method", help="Its method, if not POST.")
+@click.option("--header", "-H", "headers", multiple=True, help='A header, as "Name: value".')
+@click.option("--body", type=click.File("rb"), help="A file with its body; - is stdin.")
+@config_option
+@json_option
+def command(
+    config_path: Path,
+    as_json: bool,
+    headers: tuple[str, ...],
+    body: BinaryIO | None,
+    **options: Any,
+) -> None:
+    """Show the class, dedupe, cost and buckets that a send would get.
+
+    It needs no Redis, and sends and charges nothing.
+    """
+    settings = load_settings(config_path)
+    given = {name: value for name, value in options.items() if value is not None}
+    given["headers"] = dict(map(_header, headers))
+    if body:
+        data = body.read(max(route.max_body for route in settings.routes.values()) + 1)
+        given["body"] = _without_editor_marks(data)
+    result = explain(settings, checked(Sample, given))
+    if as_json:
+        print_json(result)
+    else:
+        _print_result(result)
+
+
+def _header(line: str) -> tuple[str, str]:
+    name, colon, value = line.partition(":")
+    if not colon or not name.strip():
+        raise BadInput('--header: write it as "Name: value".')
+    return name.strip(), value.strip()
+
+
+def _without_editor_marks(data: bytes) -> bytes:
+    """A BOM or a last newline would become part of a form's first or last field."""
+    try:
+        return data.decode("utf-8-sig").rstrip("\r\n").encode()
+    except UnicodeDecodeError:  # compressed, or with a binary attachment
+        return data
+
+
+def _print_result(result: dict[str, Any]) -> None:
+    dedupe, cost = result["dedupe"], result["cost"]
+    by = "Idempotency-Key" if dedupe["by"] == "key" else ", ".join(dedupe["fields"])
+    window = f"for {format_duration(dedupe['window_seconds'])}, by {by}"
+    mode = "; observe mode, so nothing is enforced" if result["mode"] == "observe" else ""
+    print_table(
+        [
+            ("Route", f"{result['route']} ({result['vendor']}{mode})"),
+            ("Class", f"{result['class']}, priority {result['priority']}"),
+            ("Dedupe", "off" if dedupe["by"] == "nothing" else window),
+            ("Cost", ", ".join(_amount(count, unit) for unit, count in cost.items())),
+        ]
+    )
+    click.echo("\nBuckets:" if result["buckets"] else "\nNo limit covers it.")
+    for bucket in result["buckets"]:
+        per = ", ".join(f"{name} {value or '(none)'}" for name, value in bucket["per"].items())
+        takes = _amount(bucket["cost"], bucket["unit"])
+        click.echo(printable(f"  {bucket['limit']}: takes {takes}{per and ' from '}{per}"))
+        click.echo(printable(f"    {bucket['description']}"))
+
+
+def _amount(count: int, unit: str) -> str:
+    return format_count(count, unit.removesuffix("s"))

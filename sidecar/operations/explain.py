@@ -1,0 +1,157 @@
+"""What a sample request would get. It needs no Redis, and sends and charges nothing."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+from multidict import CIMultiDict
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from sidecar.config.describe import describe_limit
+from sidecar.config.problems import quote, suggest
+from sidecar.config.settings import Route, Settings
+from sidecar.errors import BadInput
+from sidecar.policy import identity
+from sidecar.policy.buckets import bucket_costs
+from sidecar.policy.classify import classify
+from sidecar.policy.entry import MAX_TENANT, Submission
+from sidecar.proxy.headers import take_own
+from sidecar.proxy.intake import MAX_KEY
+from sidecar.vendors.base import CannotCompose, Message, Request, Send, TooLarge, Unreadable
+
+_SAMPLE = "sample"  # for an account, token or subject that makes no difference to the answer
+
+
+class Sample(BaseModel):
+    """Either a request (`path`), or a message for the route's adapter to make one of (`to`)."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    route: str | None = None
+    class_name: str = Field("", alias="class")
+    tenant: str = ""
+    method: str = "POST"
+    path: str = ""
+    headers: dict[str, str] = Field(default_factory=dict)
+    body: bytes = b""
+    to: str = ""
+    sender: str = Field("", alias="from")
+    text: str = ""
+    subject: str = ""
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        is_message = any((self.to, self.sender, self.text, self.subject))
+        if is_message == bool(self.path or self.body) or not (self.to or self.path):
+            raise ValueError("Give either a request (path, body) or a message (to, from, text).")
+        if self.path and not self.path.startswith("/"):
+            raise ValueError('path: give what follows the base URL, starting with "/".')
+        return self
+
+
+def explain(settings: Settings, sample: Sample) -> dict[str, Any]:
+    """Names fields but shows no values, and no account: either could be a credential."""
+    route, class_name = _route(settings, sample.route)
+    request = _request(route, sample)
+    own = take_own(request.headers)
+    class_name = own.get("class") or sample.class_name or class_name
+    tenant = own.get("tenant") or sample.tenant
+    key = request.headers.get("Idempotency-Key", "").strip()
+    if class_name and class_name not in route.handling:
+        advice = suggest(class_name, route.handling)
+        raise BadInput(f"There is no class {quote(class_name)}. {advice}")
+    if len(tenant) > MAX_TENANT or len(key) > MAX_KEY:
+        raise BadInput(f"A tenant has at most {MAX_TENANT} characters, and a key {MAX_KEY}.")
+    send = _read(route, request)
+    class_name = class_name or classify(settings, route.name, send, tenant)
+    handling = route.handling[class_name]
+    window = handling.key_window if key else identity.dedupe_window(route, handling, send)
+    costs = bucket_costs(settings.limits, Submission(route, send, class_name, tenant))
+    return {
+        "route": route.name,
+        "vendor": route.vendor,
+        "mode": route.mode,
+        "class": class_name,
+        "priority": settings.classes[class_name].priority,
+        "tenant": tenant or None,
+        "dedupe": {
+            "by": "key" if key else "content" if window else "nothing",
+            "window_seconds": window,
+            "fields": sorted(set(_paths(identity.dedupe_fields(route, send)))),
+        },
+        "cost": {
+            "requests": 1,
+            "messages": len(send.recipients),
+            "segments": sum(recipient.segments for recipient in send.recipients),
+        },
+        "buckets": [
+            {
+                "limit": limit.name,
+                "description": describe_limit(limit),
+                "per": {
+                    name: "(hidden)" if name == "account" else value
+                    for name, value in zip(limit.per, values, strict=True)
+                },
+                "cost": cost,
+                "unit": limit.unit,
+            }
+            for (limit, values), cost in costs.items()
+        ],
+    }
+
+
+def _route(settings: Settings, written: str | None) -> tuple[Route, str]:
+    """As in a base URL, "route.class" also names a class."""
+    if written is None and len(settings.routes) != 1:
+        raise BadInput(f"Name a route. Choose from: {', '.join(settings.routes)}.")
+    name, _, class_name = (written or next(iter(settings.routes))).partition(".")
+    if name not in settings.routes:
+        raise BadInput(f"There is no route {quote(name)}. {suggest(name, settings.routes)}")
+    return settings.routes[name], class_name
+
+
+def _request(route: Route, sample: Sample) -> Request:
+    adapter, own = route.adapter, route.credentials
+    account = own.account if own else _SAMPLE
+    if sample.path:
+        request = Request(sample.method.upper(), sample.path, CIMultiDict(), sample.body)
+    else:
+        subject = sample.subject or (_SAMPLE if adapter.channel == "email" else "")
+        message = Message(sample.to, sample.sender, sample.text, subject, "", None, {})
+        try:
+            request = adapter.authorised(adapter.compose(message, account), account, _SAMPLE)
+        except CannotCompose as error:
+            raise BadInput(f"{route.vendor}: {error}") from None
+    request.headers.update(sample.headers)
+    return adapter.authorised(request, account, own.placeholder) if own else request
+
+
+def _read(route: Route, request: Request) -> Send:
+    if len(request.body) > route.max_body:
+        raise BadInput(f"The body is over the route's max_body, {route.max_body} bytes.")
+    try:
+        send = route.adapter.read(request)
+    except TooLarge as error:
+        raise BadInput(f"It would be refused: {error}") from None
+    except Unreadable as error:
+        raise BadInput(
+            f"It cannot be read as a send: {error}. It would be forwarded, and never queued or "
+            "deduped. Check the body and the Content-Type header."
+        ) from None
+    if send is None:
+        raise BadInput(
+            "This call sends nothing, so it would pass through. If it should send, check the "
+            "method, and that the path is the vendor's own, without the route's name."
+        )
+    return send
+
+
+def _paths(value: object, path: str = "") -> Iterator[str]:
+    """Dotted, as `ignore_fields` takes them."""
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _paths(inner, f"{path}.{name}" if path else name)
+    elif isinstance(value, list) and value:
+        for item in value:
+            yield from _paths(item, path)
+    elif path:
+        yield path
