@@ -1,0 +1,20 @@
+// Numbers and times, as the page words them.
+
+export const number = (value) =>
+  value.toLocaleString("en", { maximumFractionDigits: value < 1 ? 2 : value < 100 ? 1 : 0 });
+
+export const percent = (share) => `${Math.floor(share * 100 + 1e-9)}%`;
+
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
+
+export const moment = (time) =>
+  `${new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" })}, ${clock(time)}`;
+
+export function duration(seconds) {
+  const whole = Math.ceil(seconds);
+  if (whole < 120) return `${whole}\u00a0s`;
+  if (whole < 7200) return `${Math.round(whole / 60)}\u00a0min`;
+  return whole < 172800 ? `${number(whole / 3600)}\u00a0h` : `${number(whole / 86400)}\u00a0days`;
+}
