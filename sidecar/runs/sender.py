@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import asdict
+from dataclasses import fields
 
 import orjson
 
@@ -133,4 +133,5 @@ def _failed(reason: str | None, message: str) -> JobError:
 def _identity(job: Job) -> bytes:
     assert job.send
     target = job.document and job.document.target
-    return orjson.dumps([asdict(job.send), target], option=orjson.OPT_SORT_KEYS, default=str)
+    send = {field.name: getattr(job.send, field.name) for field in fields(job.send)}
+    return orjson.dumps([send, target], option=orjson.OPT_SORT_KEYS, default=str)

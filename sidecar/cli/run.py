@@ -1,0 +1,164 @@
+"""`sendgate run`."""
+
+import asyncio
+import gc
+import shlex
+import signal
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import click
+import uvloop
+
+from sidecar import logs
+from sidecar.cli._options import config_option, json_option
+from sidecar.cli._output import print_json, print_table
+from sidecar.config.load import load_settings
+from sidecar.config.settings import Settings
+from sidecar.config.units import format_count, format_duration
+from sidecar.errors import Failure
+from sidecar.operations.text import printable
+from sidecar.runs.documents import TypstEngine
+from sidecar.runs.dry_run import Findings, Problem, dry_run
+from sidecar.runs.identity import key_of
+from sidecar.runs.jobs import BadLine, DocumentSpec, Job
+from sidecar.runs.objects import ObjectCommitter
+from sidecar.runs.progress import Meter, progress_bar
+from sidecar.runs.sources import JobSource, open_jobs
+from sidecar.runs.state import DeadJob, Shard, writer_name
+from sidecar.runs.summary import Summary
+from sidecar.runs.wiring import open_processor
+
+_HAS_DEAD_LETTERS = 3
+_NAMED = 5
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_LONGEST_DATED = 3650 * 86_400
+
+
+@click.command()
+@click.argument("file", type=click.Path(allow_dash=True))
+@click.option("--run-id", required=True, metavar="ID", help="The same id resumes the run.")
+@config_option
+@json_option
+@click.option("--dry-run", "is_dry", is_flag=True, help="Check and count, and change nothing.")
+@click.option("--shard", "part", default="1/1", metavar="I/N", help="Take one of N shares.")
+@click.option("--job-template", type=click.Path(path_type=Path), help="Makes jobs of CSV rows.")
+@click.option("--encoding", metavar="NAME", help="FILE's encoding, if it is not detected.")
+@click.option("--window-size", type=click.IntRange(1), help="In place of the config's.")
+@click.option("--checkpoint-interval", type=click.IntRange(1), help="In place of the config's.")
+@click.option("--no-crash-safe", is_flag=True, help="Allow stores that are not durable.")
+def command(
+    file: str,
+    run_id: str,
+    config_path: Path,
+    as_json: bool,
+    is_dry: bool,
+    part: str,
+    job_template: Path | None,
+    encoding: str | None,
+    window_size: int | None,
+    checkpoint_interval: int | None,
+    no_crash_safe: bool,
+) -> None:
+    """Render, store and send each job in FILE once. FILE may be -, for stdin."""
+    shard = Shard.parse(part)
+    writer_name(run_id, shard)
+    settings = load_settings(config_path)
+    runs = replace(
+        settings.runs,
+        window_size=window_size or settings.runs.window_size,
+        checkpoint_interval=checkpoint_interval or settings.runs.checkpoint_interval,
+        crash_safe=settings.runs.crash_safe and not no_crash_safe,
+    )
+    settings = replace(settings, runs=runs, server=replace(settings.server, dispatch=True))
+    logs.set_up(settings.server.log_level)
+    with open_jobs(None if file == "-" else Path(file), job_template, encoding) as source:
+        if is_dry:
+            ours = (item for item in source if shard.owns(key_of(run_id, item)))
+            findings = _check(ours, settings)
+            _print_findings(findings, as_json)
+            count = findings.dead_letters
+            _name(f"{format_count(count, 'job')} would be dead-lettered:", findings.problems)
+        else:
+            summary, letters = uvloop.run(_run(source, settings, run_id, shard))
+            _print_summary(summary, as_json)
+            if count := summary.dead_lettered_total:
+                _name(f"The run has {format_count(count, 'dead letter')}:", letters)
+                export = ["sendgate", "runs", "export", "--config", str(config_path), "--", run_id]
+                click.echo(f"To mend them: {shlex.join(export)} > mend.jsonl", err=True)
+    if count:
+        raise click.exceptions.Exit(_HAS_DEAD_LETTERS)
+
+
+async def _run(
+    source: JobSource, settings: Settings, run_id: str, shard: Shard
+) -> tuple[Summary, list[DeadJob]]:
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    assert task
+
+    def stop() -> None:
+        for number in _STOP_SIGNALS:
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+        click.echo("Stopping once the calls in flight end. A second signal kills.", err=True)
+        task.cancel()
+
+    for number in _STOP_SIGNALS:
+        loop.add_signal_handler(number, stop)
+    try:
+        async with open_processor(settings, run_id, shard) as (processor, store):
+            gc.freeze()  # a full collection over the libraries would stall dispatch
+            with progress_bar(lambda: processor.summary, Meter(source.fraction_read)):
+                summary = await processor.run(source, run_id, shard)
+            return summary, await store.dead_letters(run_id, limit=_NAMED)
+    except asyncio.CancelledError:
+        raise Failure("Stopped. Run the same command again to go on.") from None
+
+
+def _check(items: Iterable[Job | BadLine], settings: Settings) -> Findings:
+    engine = TypstEngine(settings.documents)
+    committer = ObjectCommitter.for_stores(settings.stores)
+
+    def check_document(spec: DocumentSpec) -> None:
+        committer.check(spec.target)
+        engine.check(spec)
+
+    return dry_run(items, settings, check_document)
+
+
+def _print_summary(summary: Summary, as_json: bool) -> None:
+    shown = asdict(summary)
+    del shown["committed"], shown["dead_lettered_total"]
+    if as_json:
+        print_json(shown)
+    else:
+        print_table(shown.items())
+
+
+def _print_findings(findings: Findings, as_json: bool) -> None:
+    shown = asdict(findings)
+    if as_json:
+        print_json(shown)
+        return
+    del shown["problems"], shown["seconds"], shown["binding_limit"]
+    print_table(shown.items())
+    if not findings.binding_limit:
+        click.echo("No rate or quota would hold this run back.")
+        return
+    seconds = max(round(findings.seconds), 1)
+    click.echo(f"The limit {findings.binding_limit} binds: at least {format_duration(seconds)}.")
+    if seconds < _LONGEST_DATED:
+        end = datetime.now(UTC) + timedelta(seconds=seconds)
+        click.echo(f"Begun now, it would finish at {end:%Y-%m-%d %H:%M:%S} UTC or later.")
+
+
+def _name(heading: str, letters: Sequence[DeadJob | Problem]) -> None:
+    if letters:
+        click.echo(heading, err=True)
+    for letter in letters[:_NAMED]:
+        cause = letter.message.removeprefix(f"line {letter.line}: ")
+        click.echo(printable(f"  line {letter.line}: {letter.code}: {cause}"), err=True)
+        if isinstance(letter, DeadJob) and letter.detail:
+            click.echo(printable(f"    {letter.detail}"), err=True)

@@ -1,0 +1,73 @@
+"""`sendgate runs`."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from sidecar.cli._options import config_option, json_option
+from sidecar.cli._output import print_json, print_table
+from sidecar.cli._store import with_store
+from sidecar.config.settings import Settings
+from sidecar.config.units import format_count
+from sidecar.errors import BadInput
+from sidecar.operations.text import printable
+from sidecar.runs.listing import recent_runs, run_store
+from sidecar.store.store import Store
+
+_COLUMNS = ("run_id", "shard", "state", "offset", "committed", "skipped", "dead_lettered")
+_MAY_HAVE_GONE = "SEND-OUTCOME-UNKNOWN"
+
+
+@click.group()
+def command() -> None:
+    """Look at bulk runs, and export their dead letters."""
+
+
+@command.command("list")
+@config_option
+@json_option
+def list_runs(config_path: Path, as_json: bool) -> None:
+    """List the latest runs, as of their last checkpoints."""
+    views = with_store(config_path, lambda *opened: recent_runs(run_store(*opened)))
+    if as_json:
+        print_json({"runs": views})
+    elif views:
+        shown = (view | {"shard": f"{view['shard']}/{view['shards']}"} for view in views)
+        rows = ([view[column] for column in _COLUMNS] for view in shown)
+        print_table([[column.upper() for column in _COLUMNS], *rows])
+    else:
+        click.echo("No runs.")
+
+
+@command.command()
+@click.argument("run_id")
+@config_option
+@click.option("--output", type=click.File("wb", lazy=True), default="-", help="Default: stdout.")
+@click.option("--include-unknown", is_flag=True, help="Also jobs whose send may have gone out.")
+def export(run_id: str, config_path: Path, output: BinaryIO, include_unknown: bool) -> None:
+    """Write a run's dead-lettered jobs as JSON Lines, and their causes on standard error."""
+
+    async def write(store: Store, settings: Settings) -> int:
+        runs, after, left_out = run_store(store, settings), 0, 0
+        if not await runs.progress(run_id):
+            raise BadInput(f'There is no run "{printable(run_id)}". See `sendgate runs list`.')
+        output.write(b"")  # with nothing to export, an older file must not stay
+        while letters := await runs.dead_letters(run_id, after):
+            after = letters[-1].offset
+            for letter in letters:
+                if letter.code == _MAY_HAVE_GONE and not include_unknown:
+                    left_out += 1
+                    continue
+                output.write(letter.written.encode(errors="backslashreplace") + b"\n")
+                cause = letter.message.removeprefix(f"line {letter.line}: ")
+                words = f"line {letter.line}: {letter.code}: {cause} {letter.detail}"
+                click.echo(printable(words.rstrip()), err=True)
+        return left_out
+
+    if left_out := with_store(config_path, write):
+        click.echo(
+            f"Left out {format_count(left_out, 'job')} whose send may have gone out. "
+            "See --include-unknown.",
+            err=True,
+        )

@@ -1,0 +1,43 @@
+"""A whole run, put together from the settings."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from sidecar import logs
+from sidecar.config.settings import Settings
+from sidecar.gate import open_gate
+from sidecar.runs.documents import TypstEngine
+from sidecar.runs.listing import run_store
+from sidecar.runs.objects import ObjectCommitter
+from sidecar.runs.processor import Processor
+from sidecar.runs.sender import GateSender
+from sidecar.runs.state import Shard, writer_name
+from sidecar.store.runs import RedisRunStore
+
+_SINKS_WITHIN = 30.0
+
+
+@asynccontextmanager
+async def open_processor(
+    settings: Settings, run_id: str, shard: Shard
+) -> AsyncIterator[tuple[Processor, RedisRunStore]]:
+    """Dispatches and relays events like a sidecar, so that a run needs none beside it."""
+    runs = settings.runs
+    async with open_gate(settings) as gate, TypstEngine(settings.documents) as engine:
+        store = run_store(gate.store, settings)
+        processor = Processor(
+            store,
+            engine=engine,
+            committer=ObjectCommitter.for_stores(settings.stores),
+            sender=GateSender(gate, run_id, writer_name(run_id, shard)),
+            window_size=runs.window_size,
+            checkpoint_interval=runs.checkpoint_interval,
+            max_outstanding=runs.max_outstanding,
+            crash_safe=runs.crash_safe,
+            watermark=settings.documents.watermark,
+            skipped_events=settings.events.skipped,
+        )
+        yield processor, store
+        gate.stop_dispatching()
+        if not await gate.sinks_caught_up(_SINKS_WITHIN):
+            logs.warning("sinks_behind", advice="Their events stay in Redis for the next sidecar.")
