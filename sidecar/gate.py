@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
@@ -10,6 +11,7 @@ from sidecar import logs
 from sidecar.config.settings import Settings
 from sidecar.delivery.courier import Courier
 from sidecar.delivery.dispatcher import Dispatcher
+from sidecar.delivery.draining import Draining, with_draining
 from sidecar.delivery.ledger import Ledger
 from sidecar.delivery.outbound import Outbound
 from sidecar.delivery.upkeep import Upkeep
@@ -32,6 +34,8 @@ class Gate:
         self, settings: Settings, store: Store, outbound: Outbound, metrics: Metrics
     ) -> None:
         self.settings = settings
+        self.draining: dict[str, Draining] = {}
+        self.dispatched = settings  # with the routes that are draining
         self.store = store
         self.metrics = metrics
         self.outbound = outbound
@@ -40,6 +44,7 @@ class Gate:
         self.solo = Solo()
         self.stopping = False
         self._dispatchers: list[Dispatcher] = []
+        self._upkeeps: dict[str, Upkeep] = {}
         self._dispatching = Tasks()
         self._loops = Tasks()
         self._relays = Relays(settings.events, metrics)
@@ -57,9 +62,10 @@ class Gate:
 
     async def start(self, partition: Partition) -> None:
         await self._relays.start(Outbox(partition.session))
-        dispatcher = Dispatcher(partition, self.courier, lambda: self.settings, self.metrics)
+        dispatcher = Dispatcher(partition, self.courier, lambda: self.dispatched, self.metrics)
         upkeep = Upkeep(partition, self.ledger, self.metrics, partial(dispatcher.wake, 0))
         self._dispatchers.append(dispatcher)
+        self._upkeeps[partition.name] = upkeep
         if self.settings.server.dispatch:
             partition.signals.on_work = dispatcher.wake
             self._dispatching.start(dispatcher.run())
@@ -68,6 +74,38 @@ class Gate:
         self._loops.start(_rewake(partition, only_if_limits_changed=True))
         with suppress(TimeoutError):  # without signals it is slower, but still right
             await asyncio.wait_for(partition.signals.subscribed.wait(), 1)
+
+    def use(self, settings: Settings) -> None:
+        """Swaps the settings in one step. They may differ only in what can change live."""
+        before, self.settings = self.settings, settings
+        for name in settings.routes:
+            self.draining.pop(name, None)
+        for name, route in before.routes.items():
+            if name not in settings.routes:
+                limits = [limit for limit in before.limits if name in limit.routes]
+                self.draining[name] = Draining(route, limits, time.monotonic())
+                self._loops.start(self._drain(self.draining[name]))
+        self._replan()
+
+    def _replan(self) -> None:
+        self.dispatched = with_draining(self.settings, self.draining)
+        for partition in self.store.partitions.values():
+            limits_before = partition.session.limits_id
+            partition.session.use(self.dispatched)
+            if partition.session.limits_id != limits_before:
+                # Even if another sidecar has made a pass: this one has put sends off since.
+                self._loops.start(_rewake(partition, only_if_limits_changed=False))
+
+    async def _drain(self, removed: Draining) -> None:
+        name, upkeep = removed.route.name, self._upkeeps[removed.route.partition]
+        while self.draining.get(name) is removed:
+            if upkeep.may_have_queued(name):
+                removed.busy_at = time.monotonic()
+            elif removed.is_done(time.monotonic(), self.settings.server.client_timeout):
+                del self.draining[name]
+                self._replan()
+                logs.info("route_drained", route=name)
+            await asyncio.sleep(0.5)
 
     def stop_dispatching(self) -> None:
         """Takes no more from the queue."""
@@ -78,7 +116,7 @@ class Gate:
         """Finishes what is in flight, and leaves the queue to other sidecars."""
         self.stop_dispatching()
         await self._dispatching.finish(_LAST_WRITES_WITHIN)
-        longest_call = max((route.timeout for route in self.settings.routes.values()), default=0)
+        longest_call = max((route.timeout for route in self.dispatched.routes.values()), default=0)
         for dispatcher in self._dispatchers:
             await dispatcher.deliveries.finish(longest_call + _LAST_WRITES_WITHIN)
         await self.ledger.unwritten.finish(_LAST_WRITES_WITHIN)

@@ -4,8 +4,8 @@ import asyncio
 import gc
 import resource
 import signal
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import click
 
 from sidecar import logs
 from sidecar.cli._options import config_option
+from sidecar.tasks import Tasks
 
 if TYPE_CHECKING:
     from sidecar.config.settings import Settings
@@ -24,18 +25,20 @@ _OTHER_FILES = 4096  # vendor and Redis connections, and callers that are being 
 @click.command()
 @config_option
 def command(config_path: Path) -> None:
-    """Run the proxy until SIGTERM or Ctrl-C."""
+    """Run the proxy until SIGTERM or Ctrl-C. It reloads on SIGHUP, or when the config changes."""
     signals = _StopSignals()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a change during start-up is found by polling
     # These take most of the start-up, during which a stop must be clean too.
     import uvloop
 
     from sidecar.config.load import load_settings
+    from sidecar.reload import content_of
 
     try:
+        loaded = content_of(config_path)
         settings = load_settings(config_path)
-        logs.set_up(settings.server.log_level)
-        _allow_open_files(2 * settings.server.max_connections + _OTHER_FILES)
-        uvloop.run(_serve(settings, signals))
+        _set_up_process(settings)
+        uvloop.run(_serve(settings, config_path, loaded, signals))
     finally:
         for number in _STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -67,7 +70,10 @@ class _StopSignals:
             self._wake = None
 
 
-async def _serve(settings: "Settings", signals: _StopSignals) -> None:
+async def _serve(
+    settings: "Settings", config_path: Path, loaded: bytes | None, signals: _StopSignals
+) -> None:
+    from sidecar.reload import Reloader
     from sidecar.server import open_sidecar
 
     first_signal = asyncio.create_task(signals.reach(1))
@@ -78,6 +84,10 @@ async def _serve(settings: "Settings", signals: _StopSignals) -> None:
             await asyncio.wait([starting])
             return
         sidecar = starting.result()
+        asked = stack.enter_context(_hangups())
+        reloading = Tasks()
+        stack.push_async_callback(reloading.cancel)
+        reloading.start(Reloader(sidecar.gate, config_path, loaded, _set_up_process).run(asked))
         gc.freeze()  # a full collection over the libraries would stall dispatch for tens of ms
         logs.info(
             "ready",
@@ -92,6 +102,21 @@ async def _serve(settings: "Settings", signals: _StopSignals) -> None:
         logs.info("stopping", grace=grace)
         with suppress(TimeoutError):
             await asyncio.wait_for(signals.reach(2), grace)
+
+
+@contextmanager
+def _hangups() -> Iterator[asyncio.Event]:
+    loop, heard = asyncio.get_running_loop(), asyncio.Event()
+    signal.signal(signal.SIGHUP, lambda *_: loop.call_soon_threadsafe(heard.set))
+    try:
+        yield heard
+    finally:
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
+def _set_up_process(settings: "Settings") -> None:
+    logs.set_up(settings.server.log_level)
+    _allow_open_files(2 * settings.server.max_connections + _OTHER_FILES)
 
 
 def _allow_open_files(wanted: int) -> None:

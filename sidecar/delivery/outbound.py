@@ -11,10 +11,13 @@ from sidecar.vendors.base import Reply, Request
 class Outbound:
     def __init__(self, settings: Settings, environ: Mapping[str, str]) -> None:
         self.signers = Signers(environ)
-        for route in settings.routes.values():
-            if route.credentials:
-                self.signers.check(route)
+        self.check(settings)
         self._upstream = Upstream(environ)
+
+    def check(self, settings: Settings) -> None:
+        """Raises BadInput if a route's credentials cannot work."""
+        for route in settings.routes.values():
+            self.signers.check(route)
 
     async def aclose(self) -> None:
         await self._upstream.close()

@@ -27,6 +27,10 @@ class Upkeep:
         self._reap_from = 0.0
         self._depths: dict[tuple[str, str], int] = {}
 
+    def may_have_queued(self, route: str) -> bool:
+        queued = any(depth for (name, _), depth in self._depths.items() if name == route)
+        return queued or bool(self._partition.trouble)
+
     async def run(self) -> None:
         next_renewal = 0.0
         while True:

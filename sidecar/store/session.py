@@ -20,7 +20,8 @@ from sidecar.store.sealing import KEY_VARIABLE, CannotOpen, Keyring
 
 FORMAT = "1"
 _HASHING_KEY = "the hashing key"
-_UPKEEP = ("tend", "relay", "sinks", "unpin", "rewake")  # what they lose is only done again
+# What these lose is only done again, or was only a report.
+_UPKEEP = ("tend", "relay", "sinks", "unpin", "rewake", "observe")
 
 
 @dataclass(slots=True)

@@ -71,7 +71,9 @@ async def open_store(
             link = Link(url, settings.redis, anchor_key(name))
             stack.push_async_callback(link.aclose)
             session = Session(name, link, settings, keyring, metrics, scripts)
-            if sending:
+            if sending and settings.only_observes:
+                risks |= await _open_if_there(session)
+            elif sending:
                 risks |= await _open_patiently(session)
             else:
                 await session.open()
@@ -79,6 +81,16 @@ async def open_store(
         for risk, advice in risks.items():
             logs.warning(risk, advice=advice)
         yield Store(partitions)
+
+
+async def _open_if_there(session: Session) -> dict[str, str]:
+    """Observing must never stop a send. The first call that finds Redis opens the partition."""
+    try:
+        await session.open()
+        return await session.link.risks()
+    except StoreDown as error:
+        logs.warning("starting_without_redis", cause=str(error))
+        return {}
 
 
 async def _open_patiently(session: Session) -> dict[str, str]:
