@@ -13,6 +13,10 @@ from sidecar.runs.contracts import Document, JobError, RenderTimeout
 from sidecar.runs.documents.messages import LENGTH, Mark, Render, Setup, frame
 
 START_SECONDS = 60
+_ENVIRONMENT = {
+    "TZ": "UTC0",  # `datetime.today()` reads the fixed timestamp in the local zone
+    "RAYON_NUM_THREADS": "1",  # the workers fill the cores already
+}
 _WORKER_GONE = (asyncio.IncompleteReadError, ConnectionError)
 
 
@@ -67,8 +71,7 @@ class Pool:
             *(sys.executable, "-P", "-m", f"{__package__}.worker"),
             stdin=PIPE,
             stdout=PIPE,
-            # The workers fill the cores already, so Typst's own threads would only contend.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "RAYON_NUM_THREADS": "1"},
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # out of reach of the terminal's Ctrl-C, even as it starts
         )
         self._workers.add(worker)

@@ -9,7 +9,6 @@ import typst
 
 from sidecar.runs.contracts import JobError
 
-# Given as a number, it would be written in the machine's time zone.
 TIMESTAMP = datetime(1970, 1, 1, tzinfo=UTC)
 MAX_WATERMARK_CHARACTERS = 200
 MAX_DETAIL_CHARACTERS = 4000
