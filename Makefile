@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Recipes find programs in .tools/bin. Debian keeps some servers in /usr/sbin.
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin
 
-.PHONY: docs demo serve test bench faults lint package redis valkey s3-server chromium
+.PHONY: deploy-tools docs demo serve test bench faults lint package redis valkey s3-server chromium
 
 demo: .venv/.has-demo redis
 	$(BIN)/sendgate demo
@@ -11,7 +11,7 @@ demo: .venv/.has-demo redis
 serve: .venv/.has-demo redis
 	$(BIN)/sendgate serve
 
-test: .venv/.has-dev redis valkey s3-server chromium tests/node/node_modules/.installed \
+test: .venv/.has-dev deploy-tools redis valkey s3-server chromium tests/node/node_modules/.installed \
 		tests/runs/azurite/node_modules/.installed
 	$(BIN)/pytest -n 3
 
@@ -30,7 +30,7 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict sidecar
 
-package: .venv/.has-dev
+package: .venv/.has-dev redis
 	scripts/check-package
 
 docs: .venv/.has-dev
@@ -51,6 +51,9 @@ valkey:
 # The status page is tested in a real browser.
 chromium:
 	@scripts/need chromium
+
+deploy-tools:
+	@scripts/need kustomize promtool
 
 # SeaweedFS, or moto where there is no build of it. moto keeps its pins out of .venv.
 s3-server: .venv/.has-dev

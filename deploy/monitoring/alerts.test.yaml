@@ -1,0 +1,131 @@
+# Each alert is silent through 20 healthy minutes, and fires after the trouble that follows.
+rule_files: [alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - series: up{job="sendgate",instance="a"}
+        values: 1x20 0x20
+    alert_rule_test:
+      - {alertname: SendgateDown, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: sendgate, instance: a}
+            exp_annotations:
+              summary: a does not answer scrapes.
+  - interval: 1m
+    input_series:
+      - series: sendgate_redis_up{partition="main"}
+        values: 1x20 0x20
+    alert_rule_test:
+      - {alertname: SendgateRedisDown, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateRedisDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, partition: main}
+            exp_annotations:
+              summary: A sidecar cannot reach Redis for partition main.
+  - interval: 1m
+    input_series:
+      - series: sendgate_failed_open_total{route="sms"}
+        values: 0x20 1+1x20
+    alert_rule_test:
+      - {alertname: SendgateFailingOpen, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateFailingOpen
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: sms}
+            exp_annotations:
+              summary: sms is sending with no dedupe or limits.
+  - interval: 1m
+    input_series:
+      - series: sendgate_queue_depth{route="sms"}
+        values: 9x40
+      - series: sendgate_queue_wait_seconds_count{route="sms"}
+        values: 0+1x20 20x20
+    alert_rule_test:
+      - {alertname: SendgateQueueStalled, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateQueueStalled
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: sms}
+            exp_annotations:
+              summary: Nothing leaves the queue of sms. Run sendgate status.
+  - interval: 1m
+    input_series:
+      - series: sendgate_vendor_calls_total{route="sms",verdict="accepted"}
+        values: 0+10x40
+      - series: sendgate_vendor_calls_total{route="sms",verdict="not_sent"}
+        values: 0+1x20 30+10x20
+    alert_rule_test:
+      - {alertname: SendgateVendorFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateVendorFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: critical, route: sms}
+            exp_annotations:
+              summary: Over a fifth of the calls on sms fail.
+  - interval: 1m
+    input_series:
+      - series: sendgate_vendor_calls_total{route="sms",verdict="accepted"}
+        values: 0+100x40
+      - series: sendgate_vendor_calls_total{route="sms",verdict="throttled"}
+        values: 0+1x20 70+50x20
+    alert_rule_test:
+      - {alertname: SendgateVendorThrottling, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateVendorThrottling
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: sms}
+            exp_annotations:
+              summary: The vendor throttles sms. Lower its limit.
+  - interval: 1m
+    input_series:
+      - series: sendgate_sends_total{route="sms",class="otp",result="sent"}
+        values: 0+100x40
+      - series: sendgate_sends_total{route="sms",class="otp",result="refused"}
+        values: 0+1x20 70+50x20
+    alert_rule_test:
+      - {alertname: SendgateRefusingSends, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateRefusingSends
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, route: sms, class: otp}
+            exp_annotations:
+              summary: Over 5% of otp sends on sms are refused.
+  - interval: 1m
+    input_series:
+      - series: sendgate_dead_letters{partition="main"}
+        values: 3x30 4x10
+    alert_rule_test:
+      - {alertname: SendgateNewDeadLetters, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateNewDeadLetters
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, partition: main}
+            exp_annotations:
+              summary: Partition main has new dead letters.
+  - interval: 1m
+    input_series:
+      - series: sendgate_sink_lag_seconds{sink="webhook"}
+        values: 10x20 400x20
+    alert_rule_test:
+      - {alertname: SendgateSinkLagging, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateSinkLagging
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, sink: webhook}
+            exp_annotations:
+              summary: Events reach webhook over 5 minutes late.
+  - interval: 1m
+    input_series:
+      - series: sendgate_config_ok{instance="a"}
+        values: 1x20 0x20
+    alert_rule_test:
+      - {alertname: SendgateConfigRejected, eval_time: 20m, exp_alerts: []}
+      - alertname: SendgateConfigRejected
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a rejected its config file, and would not restart with it.
