@@ -98,7 +98,7 @@ def _brief(seconds: float | None) -> str:
     """Its two largest units, such as "3h 20m"."""
     if seconds is None:
         return "unknown"
-    left, parts = math.ceil(seconds), []
+    left, parts = math.ceil(seconds), list[str]()
     for unit, length in _UNITS:
         count, left = divmod(left, length)
         if count or parts:

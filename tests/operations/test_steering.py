@@ -5,6 +5,7 @@ import pty
 
 import pytest
 
+from sidecar.sandbox import Fault
 from tests.harness.clients import RECIPIENT, phone
 
 CLASSES = '[classes.promo]\nhold = "0s"\n[classes.otp]\npriority = 9\n'
@@ -163,3 +164,12 @@ async def test_purge_asks_first(world):
         os.close(terminal)
         assert b"Purge 1 queued send?" in asked
         assert (await gate.show(send_id))["status"] == status
+
+
+async def test_status_names_a_vendors_throttle(world):
+    gate = await world.sidecar(CLASSES)
+    world.box.fail(Fault("throttle", retry_after=600))
+    await gate.sms(base="twilio.promo")
+    _, status, _ = await cli(world, gate, "status")
+    assert "1 queued, held by vendor-throttle" in status
+    assert "THROTTLED by the vendor: one account waits" in status
