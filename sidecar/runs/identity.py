@@ -4,6 +4,8 @@ import json
 from hashlib import sha256
 from typing import Any
 
+import orjson
+
 from sidecar.runs.jobs import BadLine, Job
 
 
@@ -41,4 +43,11 @@ _SEND_FIELDS = (
     *("route", "to", "text", "subject", "html"),
     *("attach", "tenant", "expires_at", "params"),
 )
-_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=str).encode
+
+
+def _as_text(value: object) -> object:
+    """A Fragment is a number that Python would alter, such as 1.10. Its `str` is an address."""
+    return {"#": orjson.dumps(value).decode()} if isinstance(value, orjson.Fragment) else str(value)
+
+
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_as_text).encode

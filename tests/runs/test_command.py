@@ -2,6 +2,8 @@ import asyncio
 import json
 import signal
 
+from pypdf import PdfReader
+
 from sidecar.runs.progress import Meter
 from sidecar.runs.summary import Summary
 from sidecar.sandbox import Fault
@@ -131,3 +133,29 @@ def test_time_left_follows_finished_jobs_and_not_reading():
     meter.read(Summary("night"), 0)
     share, words = meter.read(Summary("night", source_read=500, committed=100), 10)
     assert (share, words) == (0.1, "100 jobs, 0 dead, 10.0/s, 0:01:30 left")
+
+
+async def test_numbers_that_python_would_alter_render_and_resume(world):
+    runs = Runs(world)
+    (runs.folder / "templates").mkdir(exist_ok=True)
+    (runs.folder / "templates/echo.typ").write_text("#sys.inputs.data")
+    job = '{"job_id": "a", "document": {"template": "echo", "data": {"total": %s}, '
+    job += '"target": "file://out/a.pdf", "overwrite": true}}'
+    runs.write([job % "1.10", job % "1.10", job % "1.20"])
+    first, _ = await runs.run()
+    assert (first["commit_receipts"], first["skipped_by_idempotency"]) == (2, 1)
+    assert "1.20" in PdfReader(runs.folder / "out/a.pdf").pages[0].extract_text()
+    again, _ = await runs.run()
+    assert again["fast_forwarded_by_checkpoint"] == 3
+
+
+async def test_a_csv_with_a_job_template(world):
+    runs = Runs(world)
+    table, template = runs.folder / "people.csv", runs.folder / "job.json"
+    table.write_bytes(
+        "Due in May\r\n Phone ;NAME\r\n\r\n+12025550142;Café Nord\r\n".encode("cp1252")
+    )
+    template.write_text(json.dumps(sms(0, "Dear {name},", to="{phone}")))
+    words = ("--run-id", "csv", "--job-template", template, "--checkpoint-interval", 1)
+    status, _, errors = await runs.cli("run", table, *words)
+    assert (status, world.texts) == (0, ["Dear Café Nord, 0"]), errors

@@ -11,6 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
 
+import orjson
+
 from sidecar.config.settings import Documents
 from sidecar.errors import BadInput, Failure
 from sidecar.runs.contracts import Document, JobError, RenderTask
@@ -108,7 +110,9 @@ class TypstEngine:
 def _as_json(spec: DocumentSpec) -> str:
     """With sorted keys, since their order in the job file must not change the bytes."""
     try:
-        return json.dumps(spec.data, sort_keys=True, allow_nan=False)
+        # orjson keeps numbers such as 1.10 as they were written, but would write NaN as null.
+        json.dumps(spec.data, allow_nan=False, default=lambda _: None)
+        return orjson.dumps(spec.data, option=orjson.OPT_SORT_KEYS).decode()
     except (TypeError, ValueError, RecursionError) as error:
         raise JobError("SPEC-RENDER-400", "the document's data is not JSON", str(error)) from None
 
