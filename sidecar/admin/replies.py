@@ -3,6 +3,7 @@
 import orjson
 from aiohttp import web
 
+from sidecar.errors import BadInput
 from sidecar.gate import Gate
 
 GATE = web.AppKey("gate", Gate)
@@ -10,3 +11,15 @@ GATE = web.AppKey("gate", Gate)
 
 def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
+
+
+async def json_body(request: web.Request) -> object:
+    # A page on another site cannot send this type without asking first.
+    if request.content_type != "application/json":
+        raise BadInput("Send a JSON object, with Content-Type: application/json.")
+    if request.query:  # an ignored ?dry_run=true would do harm
+        raise BadInput("Put filters and options in the JSON body, not in the query.")
+    try:
+        return orjson.loads(await request.read())
+    except orjson.JSONDecodeError as error:
+        raise BadInput(f"The body is not JSON: {error}") from None

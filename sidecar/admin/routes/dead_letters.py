@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import orjson
 from aiohttp import web
 
-from sidecar.admin.replies import GATE, json_response
+from sidecar.admin.replies import GATE, json_body, json_response
 from sidecar.admin.views import DEAD_LETTER_COLUMNS, as_csv, send_view
 from sidecar.errors import BadInput
 from sidecar.operations import dead_letters
@@ -41,29 +40,17 @@ async def listing(request: web.Request) -> web.Response:
 
 @routes.post("/v1/dead-letters/replay")
 async def replay(request: web.Request) -> web.Response:
-    gate, wanted = request.app[GATE], checked(dead_letters.Replay, await _body(request))
+    gate, wanted = request.app[GATE], checked(dead_letters.Replay, await json_body(request))
     return json_response((await dead_letters.replay(gate.store, gate.settings, wanted)).as_json())
 
 
 @routes.post("/v1/dead-letters/discard")
 async def discard(request: web.Request) -> web.Response:
-    wanted = checked(BulkFilter, await _body(request))
+    wanted = checked(BulkFilter, await json_body(request))
     return json_response((await dead_letters.discard(request.app[GATE].store, wanted)).as_json())
 
 
 @routes.post("/v1/dead-letters/resolve")
 async def resolve(request: web.Request) -> web.Response:
-    wanted = checked(dead_letters.Resolution, await _body(request))
+    wanted = checked(dead_letters.Resolution, await json_body(request))
     return json_response((await dead_letters.resolve(request.app[GATE].store, wanted)).as_json())
-
-
-async def _body(request: web.Request) -> object:
-    # A page on another site cannot send this type without asking first.
-    if request.content_type != "application/json":
-        raise BadInput("Send a JSON object, with Content-Type: application/json.")
-    if request.query:  # an ignored ?dry_run=true would do harm
-        raise BadInput("Put filters and options in the JSON body, not in the query.")
-    try:
-        return orjson.loads(await request.read())
-    except orjson.JSONDecodeError as error:
-        raise BadInput(f"The body is not JSON: {error}") from None

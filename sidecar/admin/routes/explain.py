@@ -4,8 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from sidecar.admin.replies import GATE, json_response
-from sidecar.admin.routes.dead_letters import _body
+from sidecar.admin.replies import GATE, json_body, json_response
 from sidecar.operations.explain import Sample, explain
 from sidecar.operations.filters import checked
 
@@ -14,5 +13,5 @@ routes = web.RouteTableDef()
 
 @routes.post("/v1/explain")
 async def explain_sample(request: web.Request) -> web.Response:
-    sample = checked(Sample, await _body(request))
+    sample = checked(Sample, await json_body(request))
     return json_response(await asyncio.to_thread(explain, request.app[GATE].settings, sample))
