@@ -12,8 +12,8 @@ const SERIES = {
 const NAMES = Object.keys(SERIES);
 const MARGIN = { left: 44, right: 8, top: 10, bottom: 24 };
 const FEWEST_POINTS = 31;
-const TICK_SECONDS = [10, 15, 30, 60, 120, 300, 600, 1800];
-const TICK_WIDTH = 90;
+const TICK_SECONDS = [10, 20, 30, 60, 120, 300, 600, 1800];
+const TICK_WIDTH = 64;
 
 const frame = byId("chart");
 const picker = byId("chart-route");
@@ -90,7 +90,7 @@ function draw() {
     rates.map((rate) => svg("line", { x1: left, x2: right, y1: y(rate), y2: y(rate) })),
     rates.map((rate) => label(number(rate), { x: left - 8, y: y(rate) + 4 }, "end")),
     timeTicks(from, to, right - left)
-      .filter((time) => x(time) < right - TICK_WIDTH / 4)
+      .filter((time) => x(time) < right - TICK_WIDTH / 3)
       .map((time) => label(clock(time), { x: x(time), y: bottom + 18 }, "middle")),
     svg("polygon", { class: "sent", points: `${left},${bottom} ${trace("sent")} ${right},${bottom}` }),
     [...NAMES].reverse().map((name) => svg("polyline", { class: name, points: trace(name) })),

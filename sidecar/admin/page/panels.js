@@ -4,7 +4,11 @@ import { badge, bar, byId, empty, html, note, show, strong, table } from "./dom.
 import { counted, duration, moment, number, percent } from "./format.js";
 
 const NEARLY_FULL = 0.9;
-const WHEN_FULL = { queue: "queues the rest", refuse: "refuses the rest", observe: "only observed" };
+const RUN_STATES = {
+  running: ["info", "Running"],
+  finished: ["good", "Finished"],
+  stopped: ["warn", "Stopped"],
+};
 
 function pauseWords(pause) {
   const parts = ["class", "sender", "tenant"].filter((part) => pause[part]);
@@ -16,7 +20,7 @@ function pauseWords(pause) {
 function cooldownWords({ scope, seconds_left: left, learned_rate: rate }) {
   return left
     ? ["warn", "Cooling down", `The vendor throttled one ${scope}: ${duration(left)} left to wait.`]
-    : ["warn", "Slowed", `One ${scope} was throttled${rate ? `, and now goes at ${number(rate)}/s` : ""}.`];
+    : ["warn", "Slowed", `The vendor throttled one ${scope}${rate ? `: now ${number(rate)}/s` : ""}.`];
 }
 
 // Each is a tone, a label and a sentence. The gravest comes first.
@@ -33,7 +37,7 @@ function conditions(route, pauses) {
     cooldowns.length && cooldownWords(cooldowns[0]),
     cooldowns.length > 1 && ["warn", "Slowed", `Throttles slow ${cooldowns.length - 1} more.`],
     route.mode === "observe" && ["info", "Observing", "Observe mode: every send goes on untouched."],
-    depth && ["info", "Queueing", limit ? `The limit ${limit} sets the pace.` : "Sends are waiting."],
+    depth && ["info", "Queueing", limit ? `Sends wait for ${limit}.` : "Sends are waiting."],
   ].filter(Boolean);
   if (found.length) return found;
   return [busy ? ["good", "Flowing", "Nothing is waiting."] : ["", "Idle", "No sends just now."]];
@@ -82,16 +86,12 @@ function gauge(name, aside, meter, detail) {
 
 function limitGauge({ name, fill, over, description }) {
   const tone = fill < NEARLY_FULL ? "info" : over === "refuse" ? "bad" : "warn";
-  const detail = fill < NEARLY_FULL ? description : `${description} · ${WHEN_FULL[over]}`;
-  return gauge(strong(name), percent(fill), bar(tone, name, fill), detail);
+  return gauge(strong(name), percent(fill), bar(tone, name, fill), description);
 }
 
 function runGauge(run) {
-  const done = run.finished_at !== null;
-  const [tone, label] = done
-    ? ["good", "Finished"]
-    : run.running ? ["info", "Running"] : ["warn", "Stopped"];
-  const share = done ? 1 : run.fraction_read;
+  const [tone, label] = RUN_STATES[run.state];
+  const share = run.state === "finished" ? 1 : run.fraction_read;
   const detail = [
     run.shards > 1 && `shard ${run.shard} of ${run.shards}`,
     `${number(run.committed)} committed`,
