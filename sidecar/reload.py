@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from sidecar.gate import Gate
 _POLL_EVERY = 1.0
 _MOST_COMPARED = 8 << 20  # more than a config may hold
 _FIXED_AT_START = {
-    "server": ["listen", "admin", "tls_cert", "tls_key", "data_dir", "dispatch"],
+    "server": ["listen", "admin", "tls_cert", "tls_key", "data_dir", "dispatch", "workers"],
     "redis": [field.name for field in dataclasses.fields(Redis)],
     "events": ["webhook_url", "webhook_secret", "directory"],
 }
@@ -43,11 +43,13 @@ class Reloader:
         loaded: bytes | None,
         on_applied: Callable[[Settings], None],
         environ: Mapping[str, str] = os.environ,
+        tell_workers: Callable[[Settings], Awaitable[None]] | None = None,
     ) -> None:
         self._gate = gate
         self._path = path
         self._on_applied = on_applied
         self._environ = environ
+        self._tell_workers = tell_workers
         self._at_start = gate.settings
         self._judged = self._last_seen = loaded
 
@@ -77,6 +79,8 @@ class Reloader:
             return
         self._gate.use(settings)
         self._on_applied(settings)
+        if self._tell_workers:
+            await self._tell_workers(settings)
         self._gate.metrics.reloads.labels("applied").inc()
         self._gate.metrics.config_ok.set(1)
         logs.info("reloaded", routes=[*settings.routes], draining=[*self._gate.draining])

@@ -4,15 +4,20 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, ExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from sidecar.admin.app import admin_app
+from sidecar.admin.routes.health import METRICS_OF_ALL_WORKERS
 from sidecar.config.settings import Settings
 from sidecar.gate import Gate, open_gate
 from sidecar.proxy.ports import Serving, bind_ports
 from sidecar.proxy.sockets import bind, url_of
 from sidecar.store.scripts import Scripts
+
+if TYPE_CHECKING:
+    from sidecar.workers.crew import Crew
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +26,7 @@ class Sidecar:
     url: str
     admin_url: str
     route_urls: dict[str, str]  # of the routes that have a port of their own
+    crew: "Crew | None"  # the other processes, where `server.workers` is above 1
 
 
 @asynccontextmanager
@@ -33,13 +39,28 @@ async def open_sidecar(
         admin = stack.enter_context(bind(settings.server.admin, "server.admin"))
         gate = await stack.enter_async_context(open_gate(settings, environ, scripts))
 
-        runner = web.AppRunner(admin_app(gate), access_log=None, shutdown_timeout=1)
+        serving = Serving(gate, [port.entrance for port in ports])
+        app, crew = admin_app(gate), None
+        if settings.server.workers > 1:
+            from sidecar.workers.crew import Crew
+
+            crew = Crew(gate, serving, ports, environ)
+            app[METRICS_OF_ALL_WORKERS] = crew.exposition
+
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        await web.SockSite(runner, admin, backlog=1024).start()
-        serving = await stack.enter_async_context(aclosing(Serving(gate)))
+        if crew:
+            stack.push_async_callback(crew.until_stopped)
+        await stack.enter_async_context(aclosing(serving))
+        if crew:
+            stack.push_async_callback(crew.stop)
         stack.callback(gate.stop_dispatching)  # before the ports close
-        for port in ports:
-            await serving.start(port)
-        route_urls = {port.route: port.url for port in ports if port.route}
-        yield Sidecar(gate, ports[0].url, url_of(admin), route_urls)
+        if crew:
+            await crew.start()
+        else:
+            for index, port in enumerate(ports):
+                await serving.listen(index, port.listening)
+        await web.SockSite(runner, admin, backlog=1024).start()
+        route_urls = {route: port.url for port in ports if (route := port.entrance.route)}
+        yield Sidecar(gate, ports[0].url, url_of(admin), route_urls, crew)

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import resource
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from sidecar.config.settings import Settings
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_OTHER_FILES = 4096  # vendor and Redis connections, and callers that are being refused
 
 
 @click.command()
@@ -32,12 +30,13 @@ def command(config_path: Path) -> None:
     import uvloop
 
     from sidecar.config.load import load_settings
+    from sidecar.process import set_up_process
     from sidecar.reload import content_of
 
     try:
         loaded = content_of(config_path)
         settings = load_settings(config_path)
-        _set_up_process(settings)
+        set_up_process(settings)
         uvloop.run(_serve(settings, config_path, loaded, signals))
     finally:
         for number in _STOP_SIGNALS:
@@ -73,6 +72,7 @@ class _StopSignals:
 async def _serve(
     settings: "Settings", config_path: Path, loaded: bytes | None, signals: _StopSignals
 ) -> None:
+    from sidecar.process import set_up_process
     from sidecar.reload import Reloader
     from sidecar.server import open_sidecar
 
@@ -87,7 +87,15 @@ async def _serve(
         asked = stack.enter_context(_hangups())
         reloading = Tasks()
         stack.push_async_callback(reloading.cancel)
-        reloading.start(Reloader(sidecar.gate, config_path, loaded, _set_up_process).run(asked))
+        crew = sidecar.crew
+        reloader = Reloader(
+            sidecar.gate,
+            config_path,
+            loaded,
+            set_up_process,
+            tell_workers=crew.use if crew else None,
+        )
+        reloading.start(reloader.run(asked))
         gc.freeze()  # a full collection over the libraries would stall dispatch for tens of ms
         logs.info(
             "ready",
@@ -95,6 +103,7 @@ async def _serve(
             admin=sidecar.admin_url,
             routes=[*settings.routes],
             route_urls=sidecar.route_urls,
+            **({"workers": crew.pids} if crew else {}),
         )
         await first_signal
         sidecar.gate.stopping = True
@@ -112,17 +121,3 @@ def _hangups() -> Iterator[asyncio.Event]:
         yield heard
     finally:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
-
-
-def _set_up_process(settings: "Settings") -> None:
-    logs.set_up(settings.server.log_level)
-    _allow_open_files(2 * settings.server.max_connections + _OTHER_FILES)
-
-
-def _allow_open_files(wanted: int) -> None:
-    """Many systems start a process with a limit far below `max_connections`."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-    if soft != resource.RLIM_INFINITY and soft < allowed:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))

@@ -3,9 +3,9 @@
 To add one, declare it here and give the dataclass in settings.py a field of the same name.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sidecar.vendors.base import Channel, Scope
 
@@ -18,10 +18,19 @@ def key(description: str, default: object = None) -> Any:
     return Field(default, description=description, validate_default=True)
 
 
+_MOST_WORKERS = 64
+
+
 class Table(BaseModel):
     model_config = ConfigDict(
         extra="forbid", strict=True, frozen=True, hide_input_in_errors=True, defer_build=True
     )
+
+
+def _few_enough(workers: int) -> int:
+    if workers > _MOST_WORKERS:
+        raise ValueError(f"must be at most {_MOST_WORKERS}.")
+    return workers
 
 
 class ServerTable(Table):
@@ -33,6 +42,9 @@ class ServerTable(Table):
     tls_key: v.Text = key("Its private key.", "sendgate.key")
     data_dir: v.Text = key("The private Redis's folder, relative to the config file.", ".sendgate")
     dispatch: v.Flag = key("Whether this sidecar also sends from the queue.", True)
+    workers: Annotated[v.PositiveCount, AfterValidator(_few_enough)] = key(
+        "How many processes serve the ports.", 1
+    )
     retention: v.PositiveDuration = key("How long a finished send can be looked up.", "1h")
     dead_letter_retention: v.PositiveDuration = key("How long a dead letter is kept.", "14d")
     max_dead_letters: v.PositiveCount = key("The most that a partition keeps.", 1_000_000)

@@ -40,6 +40,7 @@ class Server:
     tls_key: Path
     data_dir: Path
     dispatch: bool
+    workers: int
     retention: float  # how long a finished send can be looked up
     dead_letter_retention: float
     max_dead_letters: int

@@ -1,5 +1,6 @@
 """Listening sockets, with errors that name the setting."""
 
+import asyncio
 import errno
 import socket
 from contextlib import suppress
@@ -30,6 +31,15 @@ def accept_waiting(listening: socket.socket) -> list[socket.socket]:
         while len(waiting) <= BACKLOG:
             waiting.append(listening.accept()[0])
     return waiting
+
+
+async def readable(waited_on: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(waited_on.fileno(), ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(waited_on.fileno())
 
 
 def url_of(listening: socket.socket, scheme: str = "http") -> str:

@@ -1,0 +1,76 @@
+"""A worker. Its arguments: its parent's id, and a socket each for messages and connections."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+import sys
+from contextlib import AsyncExitStack, aclosing, suppress
+
+import uvloop
+
+from sidecar.errors import Failure
+from sidecar.gate import Gate, open_gate
+from sidecar.process import set_up_process
+from sidecar.proxy.certificate import server_context
+from sidecar.proxy.ports import Entrance, Serving
+from sidecar.tasks import Tasks
+from sidecar.workers import messages
+from sidecar.workers.handover import take_all
+
+
+async def _work(parent: int, talk: socket.socket, connections: socket.socket) -> None:
+    reader, writer = await asyncio.open_unix_connection(sock=talk)
+    async with AsyncExitStack() as stack:
+        stack.callback(writer.close)
+        answering = Tasks()
+        stack.push_async_callback(answering.cancel)
+        try:
+            gate, serving = await _started(await messages.read(reader), stack)
+        except EOFError:
+            return
+        except Failure as failure:
+            messages.write(writer, Failure(str(failure)))
+            return
+        gc.freeze()
+        messages.write(writer, None)
+        answering.start(_answer(gate, reader, writer))
+        if not await take_all(connections, serving.adopt):
+            # A dying process closes its files one by one. Until it has let go of the private
+            # Redis's lock, no worker would find itself the last user and stop that server.
+            while os.getppid() == parent:
+                await asyncio.sleep(0.01)
+
+
+async def _started(start: messages.Start, stack: AsyncExitStack) -> tuple[Gate, Serving]:
+    set_up_process(start.settings)
+    cert, key = start.settings.server.tls_cert, start.settings.server.tls_key
+    entrances = [
+        Entrance(route, http2, server_context(cert, key, http2=http2) if tls else None)
+        for route, http2, tls in start.entrances
+    ]
+    gate = await stack.enter_async_context(open_gate(start.settings))
+    serving = await stack.enter_async_context(aclosing(Serving(gate, entrances)))
+    stack.callback(gate.stop_dispatching)
+    return gate, serving
+
+
+async def _answer(gate: Gate, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    with suppress(EOFError):
+        while True:
+            message = await messages.read(reader)
+            if isinstance(message, messages.Scrape):
+                messages.write(writer, list(gate.metrics.registry.collect()))
+            else:
+                gate.use(message)
+                set_up_process(message)
+                messages.write(writer, None)
+
+
+if __name__ == "__main__":
+    # A service manager may signal every process, and that must not cut the grace short.
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    parent_id, *descriptors = map(int, sys.argv[1:])
+    uvloop.run(_work(parent_id, *(socket.socket(fileno=each) for each in descriptors)))
