@@ -16,7 +16,9 @@ test: .venv/.has-dev deploy-tools redis valkey s3-server chromium tests/node/nod
 	$(BIN)/pytest -n 3
 
 # ONLY="drain idle" picks scenarios.
+# The peer needs Debian's or Ubuntu's nginx with Lua.
 bench: .venv/.has-dev redis
+	@scripts/need wrk nginx-lua
 	$(BIN)/python -m tests.bench $(ONLY)
 
 # SEED=7 repeats a run's choices.
@@ -49,8 +51,9 @@ valkey:
 	@scripts/need valkey-server
 
 # The status page is tested in a real browser.
-chromium:
-	@scripts/need chromium
+chromium: .venv/.has-dev
+	@scripts/need chromium || { \
+		echo "Using Playwright's own Chromium."; $(BIN)/playwright install --with-deps chromium; }
 
 deploy-tools:
 	@scripts/need kustomize promtool

@@ -53,7 +53,8 @@ for i, waiting in ipairs(queue.all()) do report.queues[i] = describe_queue(waiti
 for _, group in pairs(plan.limits) do
   for _, limit in ipairs(group) do
     local known = state.get('fullest')[limit.stem]
-    report.fills[limit.stem] = known and kinds[limit.kind].fill({ key = known[1], limit = limit }) or 0
+    local kind, bucket = kinds[limit.kind], known and { key = known[1], limit = limit }
+    report.fills[limit.stem] = not bucket and 0 or kind.room(bucket, 1) > now and 1 or kind.fill(bucket)
   end
 end
 return call.respond(report, true)

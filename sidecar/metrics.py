@@ -1,5 +1,7 @@
 """Prometheus metrics. Every label value comes from the config or from a fixed list."""
 
+from functools import cache
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 
@@ -57,3 +59,10 @@ class Metrics:
         self.dead_letters = gauge("dead_letters", "Dead letters kept.", "partition")
         self.in_flight = gauge("in_flight", "Sends that this sidecar has with vendors.")
         self.redis_up = gauge("redis_up", "Whether the last upkeep call worked.", "partition")
+        # Every send meets these, and `labels` costs more than the counting does.
+        self.sends_of = cache(self.sends.labels)
+        self.outcomes_of = cache(self.outcomes.labels)
+        self.limited_of = cache(self.limited.labels)
+        self.vendor_calls_of = cache(self.vendor_calls.labels)
+        self.vendor_time_of = cache(self.vendor_time.labels)
+        self.queue_wait_of = cache(self.queue_wait.labels)

@@ -1,5 +1,6 @@
 """The settings that belong to a whole process."""
 
+import gc
 import resource
 from contextlib import suppress
 
@@ -21,3 +22,9 @@ def _allow_open_files(wanted: int) -> None:
     if soft != resource.RLIM_INFINITY and soft < allowed:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+
+
+def calm_the_collector() -> None:
+    """Once started. A full collection over the libraries would stall dispatch for tens of ms."""
+    gc.set_threshold(20_000, 5, 100)  # a request makes many objects, and few cycles
+    gc.freeze()

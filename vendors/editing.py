@@ -1,4 +1,4 @@
-"""Changing one value in a request's body while every other byte stays as it was."""
+"""Changing one part of a request while every other byte stays as it was."""
 
 import json
 import math
@@ -6,9 +6,10 @@ import re
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import replace
-from urllib.parse import quote_plus, unquote_to_bytes
+from urllib.parse import quote, quote_plus, unquote_to_bytes
 
-from .base import Request
+from . import reading
+from .base import Request, Standing
 
 _SPACE = re.compile(r"[\ufeff \t\r\n]*")
 _SKIPPER = json.JSONDecoder(parse_int=str, parse_float=str)
@@ -26,6 +27,22 @@ def with_body(request: Request, body: bytes) -> Request:
     if "Content-Length" in headers:
         headers["Content-Length"] = str(len(body))
     return replace(request, headers=headers, body=body)
+
+
+def with_real_id_in_path(request: Request, known: dict[str, Standing]) -> Request | None:
+    """None if the send that the path names has no id of the vendor's."""
+    path = reading.plain_path(request)
+    for stand_in, standing in known.items():
+        if not standing.vendor_id:
+            return None
+        path = path.replace(stand_in, standing.vendor_id)
+    return with_path(request, path) if known else request
+
+
+def with_path(request: Request, plain_path: str) -> Request:
+    """Keeps the query, and any final slash."""
+    path = quote(plain_path, errors="replace") + ("/" if request.path.endswith("/") else "")
+    return replace(request, target=f"{path}?{request.query}" if request.query else path)
 
 
 def with_header(request: Request, name: str, value: str) -> Request:

@@ -5,8 +5,9 @@ a vendor's own id is seldom worth a look-up, and ends in three zeros, where the 
 item has that item's index.
 """
 
-import os
 import re
+
+from .noise import twelve_random_bytes
 
 _MARK = "5e9d"
 _STAND_IN = re.compile(rf"({_MARK}[0-9a-f]{{8}}4[0-9a-f]{{3}}8[0-9a-f]{{12}})([0-9a-f]{{3}})")
@@ -14,7 +15,7 @@ MAX_ITEMS = 4096
 
 
 def new_send_id() -> str:
-    noise = os.urandom(12).hex()
+    noise = twelve_random_bytes().hex()
     return f"{_MARK}{noise[:8]}4{noise[8:11]}8{noise[11:23]}000"
 
 

@@ -102,7 +102,7 @@ class Plivo(Adapter):
     def authorised(self, request: Request, account: str, token: str) -> Request:
         named = _ACCOUNT.fullmatch(reading.plain_path(request))
         if named and named["account"] != account:
-            request = texting.with_path(request, f"/v1/Account/{account}{named['tail']}")
+            request = editing.with_path(request, f"/v1/Account/{account}{named['tail']}")
         return editing.with_basic_auth(request, account, token)
 
     def tagged(self, request: Request, send_id: str) -> Request:
@@ -113,7 +113,7 @@ class Plivo(Adapter):
         return Lookup(message["account"], (message["id"],)) if message else None
 
     def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
-        return texting.with_real_id_in_path(request, known)
+        return editing.with_real_id_in_path(request, known)
 
     def answer_lookup(
         self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float

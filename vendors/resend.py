@@ -4,11 +4,10 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import quote
 
 import orjson
 
-from . import composing, reading, replies
+from . import composing, editing, reading, replies
 from .addresses import email_recipient, normalise_email, normalise_mailbox
 from .base import (
     Accepted,
@@ -159,14 +158,7 @@ class Resend(Adapter):
         return Lookup(bearer(request), (email["id"],)) if email else None
 
     def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
-        email = _EMAIL.fullmatch(reading.plain_path(request))
-        if not email or email["id"] not in known:
-            return request
-        vendor_id = known[email["id"]].vendor_id
-        if not vendor_id:
-            return None
-        path = quote(f"/emails/{vendor_id}{email['rest'] or ''}", errors="replace")
-        return replace(request, target=f"{path}?{request.query}" if request.query else path)
+        return editing.with_real_id_in_path(request, known)
 
     def answer_lookup(
         self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float

@@ -128,7 +128,7 @@ class Telnyx(Adapter):
         return Lookup(bearer(request), (message["id"],), cancels=request.method == "DELETE")
 
     def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
-        return texting.with_real_id_in_path(request, known)
+        return editing.with_real_id_in_path(request, known)
 
     def answer_lookup(
         self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float

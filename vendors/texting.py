@@ -2,12 +2,10 @@
 
 import base64
 import re
-from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
 
 from . import editing, reading, replies
-from .base import Reply, Request, Standing, TooLarge, Unreadable
+from .base import Reply, Request, TooLarge, Unreadable
 from .segments import count_segments
 
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -76,22 +74,6 @@ def with_tagged_urls(request: Request, names: tuple[str, ...], send_id: str) -> 
         if url := reading.text_at(fields, name):
             request = with_member(request, name, tagged_url(url, send_id))
     return request
-
-
-def with_real_id_in_path(request: Request, known: dict[str, Standing]) -> Request | None:
-    """None if the send that the path names has no id of the vendor's."""
-    path = reading.plain_path(request)
-    for stand_in, standing in known.items():
-        if not standing.vendor_id:
-            return None
-        path = path.replace(stand_in, standing.vendor_id)
-    return with_path(request, path) if known else request
-
-
-def with_path(request: Request, plain_path: str) -> Request:
-    """Keeps the query, and any final slash."""
-    path = quote(plain_path, errors="replace") + ("/" if request.path.endswith("/") else "")
-    return replace(request, target=f"{path}?{request.query}" if request.query else path)
 
 
 def throttle_wait(reply: Reply, now: float) -> float | None:

@@ -164,15 +164,7 @@ class Twilio(Adapter):
         return Lookup(message["account"], (message["sid"],), _cancels(request, message))
 
     def with_real_ids(self, request: Request, known: dict[str, Standing]) -> Request | None:
-        path = reading.plain_path(request)
-        message = _MESSAGE.fullmatch(path)
-        if not message or message["sid"] not in known:
-            return request
-        vendor_id = known[message["sid"]].vendor_id
-        if not vendor_id:
-            return None
-        target = quote(path.replace(message["sid"], vendor_id), errors="replace")
-        return replace(request, target=f"{target}?{request.query}" if request.query else target)
+        return editing.with_real_id_in_path(request, known)
 
     def answer_lookup(
         self, request: Request, known: dict[str, Standing], reply: Reply | None, now: float

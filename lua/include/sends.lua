@@ -85,8 +85,9 @@ do
 
   call.before_return(function()
     for id, send in pairs(changed) do
-      local row = {}
-      for i = 1, max(#FIELDS, send.width or 0) do row[i] = send[FIELDS[i] or i] or false end
+      local row = { unpack(FIELDS) } -- made at its full size, which saves growing it
+      for i = 1, #FIELDS do row[i] = send[FIELDS[i]] or false end
+      for i = #FIELDS + 1, send.width or 0 do row[i] = send[i] or false end
       if send.kept_until then
         redis.call('SET', prefix .. 's:' .. id, cmsgpack.pack(row),
           'PX', call.ms_until(send.kept_until))

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from sidecar.admin.views import DEAD_LETTER_COLUMNS, as_csv, send_view
+from sidecar.cli import show
 from sidecar.cli._options import config_option, json_option
 from sidecar.cli._output import print_json, print_table
 from sidecar.cli._store import with_store
@@ -102,22 +103,7 @@ async def _export(store: Store, wanted: dead_letters.Listing) -> None:
         header, wanted = False, wanted.model_copy(update={"cursor": cursor})
 
 
-@command.command()
-@click.argument("send_id", metavar="ID")
-@config_option
-@json_option
-def show(send_id: str, config_path: Path, as_json: bool) -> None:
-    """Show one send, by sendgate's id, a stand-in id or the vendor's."""
-    found = with_store(config_path, lambda store, _: store.find(send_id))
-    if not found:
-        raise BadInput("No such send, or it is past its retention.")
-    view = send_view(found[1])
-    if as_json:
-        print_json(view)
-        return
-    names = [*DEAD_LETTER_COLUMNS[:2], "status", *DEAD_LETTER_COLUMNS[2:]]
-    names += sorted(name for name in view if name not in names and view[name])
-    print_table((name, view[name]) for name in names)
+command.add_command(show.command, "show")
 
 
 @command.command()

@@ -1,7 +1,6 @@
 """`sendgate run`."""
 
 import asyncio
-import gc
 import shlex
 import signal
 from collections.abc import Iterable, Sequence
@@ -20,6 +19,7 @@ from sidecar.config.settings import Settings
 from sidecar.config.units import format_count, format_duration
 from sidecar.errors import Failure
 from sidecar.operations.text import printable
+from sidecar.process import calm_the_collector
 from sidecar.runs.documents import TypstEngine
 from sidecar.runs.dry_run import Findings, Problem, dry_run
 from sidecar.runs.identity import key_of
@@ -109,7 +109,7 @@ async def _run(
         loop.add_signal_handler(number, stop)
     try:
         async with open_processor(settings, run_id, shard) as (processor, store):
-            gc.freeze()  # a full collection over the libraries would stall dispatch
+            calm_the_collector()
             with progress_bar(lambda: processor.summary, Meter(source.fraction_read)):
                 summary = await processor.run(source, run_id, shard)
             return summary, await store.dead_letters(run_id, limit=_NAMED)

@@ -1,7 +1,6 @@
 """`sendgate serve`."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -12,6 +11,7 @@ import click
 
 from sidecar import logs
 from sidecar.cli._options import config_option
+from sidecar.process import calm_the_collector
 from sidecar.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ async def _serve(
             tell_workers=crew.use if crew else None,
         )
         reloading.start(reloader.run(asked))
-        gc.freeze()  # a full collection over the libraries would stall dispatch for tens of ms
+        calm_the_collector()
         logs.info(
             "ready",
             listen=sidecar.url,

@@ -93,8 +93,8 @@ class Courier:
         if route.credentials and isinstance(verdict, Unauthorised):
             self._outbound.signers.refused(route)
         name = VERDICT_NAMES[type(verdict)]
-        self._metrics.vendor_calls.labels(route.name, name).inc()
-        self._metrics.vendor_time.labels(route.name).observe(time.monotonic() - started)
+        self._metrics.vendor_calls_of(route.name, name).inc()
+        self._metrics.vendor_time_of(route.name).observe(time.monotonic() - started)
         if logs.wants_debug():
             trace = traceparent_of(request.headers) or None
             logs.debug(

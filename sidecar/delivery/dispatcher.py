@@ -97,7 +97,7 @@ class Dispatcher:
 
     async def _deliver(self, route: Route, grant: Grant) -> None:
         known_class = grant.class_name if grant.class_name in route.handling else DEFAULT_CLASS
-        self._metrics.queue_wait.labels(route.name, known_class).observe(grant.waited)
+        self._metrics.queue_wait_of(route.name, known_class).observe(grant.waited)
         try:
             await self._courier.deliver(self._partition, route, grant)
         finally:

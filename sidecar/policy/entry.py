@@ -41,15 +41,15 @@ def unreadable_send() -> Send:
 
 def account_label(hasher: Hasher, route: Route, account: str) -> str:
     audience = route.upstream if route.adapter.account_per_upstream else ""
-    return hasher.label(f"account\0{route.vendor}\0{audience}\0{account}")
+    return hasher.shared_label(f"account\0{route.vendor}\0{audience}\0{account}")
 
 
 def sender_label(hasher: Hasher, sender: str) -> str:
-    return hasher.label(f"sender\0{sender}")
+    return hasher.shared_label(f"sender\0{sender}")
 
 
 def tenant_label(hasher: Hasher, tenant: str) -> str:
-    return hasher.label(f"tenant\0{tenant}")
+    return hasher.shared_label(f"tenant\0{tenant}")
 
 
 def recipient_label(hasher: Hasher, address: str) -> str:
@@ -72,7 +72,7 @@ def make_entry(hasher: Hasher, submission: Submission, send_id: str, now: float)
     route, send = submission.route, submission.send
     handling = route.handling[submission.class_name]
     account = account_label(hasher, route, send.account)
-    credential = hasher.label(f"credential\0{account}\0{send.credential}")
+    credential = hasher.shared_label(f"credential\0{account}\0{send.credential}")
     sender = sender_label(hasher, send.sender)
     tenant = tenant_label(hasher, submission.tenant)
     targets = targets_of(hasher, send.recipients)
@@ -137,7 +137,7 @@ def targets_of(hasher: Hasher, recipients: list[Recipient]) -> list[list[Any]]:
             target = by_address[recipient.address] = [
                 recipient_label(hasher, recipient.address),
                 country_of(recipient),
-                domain and hasher.label(f"domain\0{domain}"),
+                domain and hasher.shared_label(f"domain\0{domain}"),
                 0,
                 0,
             ]

@@ -1,6 +1,7 @@
 """Keyed hashes, which let Redis tell recipients and credentials apart without holding them."""
 
 from binascii import b2a_base64
+from functools import lru_cache
 from hashlib import blake2b
 
 # "/" and ":" separate the parts of a key.
@@ -13,6 +14,8 @@ class Hasher:
         self.key = key
         self._labels = blake2b(key=key, digest_size=_LABEL_BYTES, person=b"label")
         self._digests = blake2b(key=key, digest_size=_DIGEST_BYTES, person=b"digest")
+        # For what many sends share: accounts, credentials, senders and tenants.
+        self.shared_label = lru_cache(maxsize=2048)(self.label)
         self.id = self.label("the id of this key")
 
     def label(self, text: str) -> str:

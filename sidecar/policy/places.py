@@ -1,17 +1,42 @@
 """Where a recipient is: a phone number's country, an email address's domain."""
 
+from functools import cache
+
 import phonenumbers
 
 from sidecar.vendors.base import Recipient
 
 UNKNOWN_COUNTRY = "ZZ"
+_SOLE_COUNTRIES = {
+    f"+{code}": regions[0]
+    for code, regions in phonenumbers.COUNTRY_CODE_TO_REGION_CODE.items()
+    if len(regions) == 1 and regions[0].isalpha()
+}
 
 
 def country_of(recipient: Recipient) -> str:
     """The ISO 3166 code of a phone, and "" for any other kind of recipient."""
     if recipient.kind != "phone":
         return ""
-    number = parse_phone(recipient.address)
+    address = recipient.address.rpartition(":")[2]
+    # Parsing is slow. Most calling codes name one country, and in +1 the area code does.
+    if len(address) == 12 and address[1:].isdigit() and address.startswith("+1"):
+        return _country_of_area(address[:5])
+    if len(address) > 7 and address[1:].isdigit():
+        for length in (3, 4):
+            if country := _SOLE_COUNTRIES.get(address[:length]):
+                return country
+    return _parsed_country(address)
+
+
+@cache
+def _country_of_area(prefix: str) -> str:
+    found = (_parsed_country(f"{prefix}{exchange}0123") for exchange in range(200, 1000, 33))
+    return next((country for country in found if country != "US"), "US")
+
+
+def _parsed_country(address: str) -> str:
+    number = parse_phone(address)
     if number is None or number.country_code is None:
         return UNKNOWN_COUNTRY
     # A number in no known range, such as a test number, goes to its calling code's main country.

@@ -34,6 +34,10 @@ class Solo:
         self._usages: OrderedDict[Bucket, _Usage] = OrderedDict()
         self._claims: OrderedDict[str, Claim] = OrderedDict()
 
+    @property
+    def was_used(self) -> bool:
+        return bool(self._claims)
+
     def claimant(self, key: str | None, now: float) -> Claim | None:
         claim = self._claims.get(key) if key else None
         return claim if claim and now < claim.ends else None

@@ -32,7 +32,7 @@ class Exchange:
     async def run(self) -> Reply:
         is_large = len(self._request.body) > LARGE_BODY
         entry = await asyncio.to_thread(self._prepare) if is_large else self._prepare()
-        if repeat := await repeat_of_solo_send(self._gate, entry):
+        if self._gate.solo.was_used and (repeat := await repeat_of_solo_send(self._gate, entry)):
             return self._solo_reply(repeat)
         try:
             admission = await self._partition.admit(entry, self._request)
@@ -144,14 +144,14 @@ class Exchange:
         headers["Sendgate-Result"] = result
         if limit:
             headers["Sendgate-Limit"] = limit
-        self._gate.metrics.sends.labels(self._route.name, self._submission.class_name, result).inc()
+        self._gate.metrics.sends_of(self._route.name, self._submission.class_name, result).inc()
         return Reply(reply.status, headers, reply.body)
 
     def _count_limits(self, admission: Admission) -> None:
-        limited = self._gate.metrics.limited
+        limited = self._gate.metrics.limited_of
         for name in admission.over:
-            limited.labels(self._route.name, name, "observed").inc()
+            limited(self._route.name, name, "observed").inc()
         if admission.refusal:
-            limited.labels(self._route.name, admission.refusal.limit, "refused").inc()
+            limited(self._route.name, admission.refusal.limit, "refused").inc()
         elif admission.result == "queued" and admission.answer:
-            limited.labels(self._route.name, admission.answer.limit, "queued").inc()
+            limited(self._route.name, admission.answer.limit, "queued").inc()

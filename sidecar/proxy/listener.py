@@ -36,8 +36,8 @@ class _Arrival:
     method: str
     target: str
     headers: Mapping[str, str]
-    body: AsyncIterator[bytes]
-    complete: bool  # its body is here too
+    body: bytes | AsyncIterator[bytes]  # all of it, or its pieces as they come
+    complete: bool  # no piece has to be waited for
     transport: asyncio.BaseTransport | None
 
 
@@ -53,12 +53,14 @@ class Listener:
         self._only_route = only_route
 
     async def http1(self, incoming: web.BaseRequest) -> web.Response:
+        content = incoming.content
+        at_hand = content.is_eof() and not content.exception()
         arrival = _Arrival(
             incoming.method,
             incoming.raw_path,
             incoming.headers,
-            _pieces(incoming),
-            incoming.content.is_eof(),
+            content.read_nowait() if at_hand else _pieces(incoming),
+            content.is_eof(),
             incoming.transport,
         )
         return response_of(await self._answer(arrival))
@@ -170,6 +172,9 @@ async def _read_body(arrival: _Arrival, route: Route, share: Share) -> bytes:
             raise BadRequest(413, f"the body is over this route's max_body, {route.max_body} bytes")
         share.cover(size)
 
+    if isinstance(arrival.body, bytes):
+        require_fit(len(arrival.body))
+        return arrival.body
     require_fit(int(arrival.headers.get("Content-Length", 0)))
     pieces, size = [], 0
     try:

@@ -12,6 +12,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from sidecar.errors import BadInput
+from sidecar.vendors.noise import twelve_random_bytes
 
 KEY_VARIABLE = "SENDGATE_KEY"
 _HOW_TO_MAKE = "Make one with: openssl rand -base64 32"
@@ -33,7 +34,7 @@ class Keyring:
     def seal(self, data: bytes, context: str, key_id: str | None = None) -> bytes:
         """`context` ties the value to its place, so that it cannot be moved to another."""
         chosen = bytes.fromhex(key_id) if key_id else self._sealing_id
-        nonce = os.urandom(_NONCE_BYTES)
+        nonce = twelve_random_bytes()
         return chosen + nonce + self._ciphers[chosen].encrypt(nonce, data, context.encode())
 
     def open(self, sealed: bytes, context: str) -> bytes:

@@ -114,7 +114,7 @@ class Session:
             raise
         result, outcomes = orjson.loads(raw[0])
         for kind in outcomes:
-            self._metrics.outcomes.labels(*kind.split(":")).inc(outcomes[kind])
+            self._metrics.outcomes_of(*kind.split(":")).inc(outcomes[kind])
         return Response(result, raw)
 
     async def _run_durably(self, name: str, args: Any, blobs: Sequence[bytes]) -> Any:

@@ -1,7 +1,6 @@
 """A worker. Its arguments: its parent's id, and a socket each for messages and connections."""
 
 import asyncio
-import gc
 import os
 import signal
 import socket
@@ -12,7 +11,7 @@ import uvloop
 
 from sidecar.errors import Failure
 from sidecar.gate import Gate, open_gate
-from sidecar.process import set_up_process
+from sidecar.process import calm_the_collector, set_up_process
 from sidecar.proxy.certificate import server_context
 from sidecar.proxy.ports import Entrance, Serving
 from sidecar.tasks import Tasks
@@ -33,7 +32,7 @@ async def _work(parent: int, talk: socket.socket, connections: socket.socket) ->
         except Failure as failure:
             messages.write(writer, Failure(str(failure)))
             return
-        gc.freeze()
+        calm_the_collector()
         messages.write(writer, None)
         answering.start(_answer(gate, reader, writer))
         if not await take_all(connections, serving.adopt):

@@ -26,8 +26,7 @@ expect.set_options(timeout=20_000)
 @pytest.fixture
 async def page():
     """Fails the test if the page throws, breaks its policy or calls any address but its own."""
-    program = shutil.which("chromium")
-    assert program, "Run scripts/need chromium."
+    program = shutil.which("chromium")  # else Playwright's own, which `make test` then installs
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program, args=QUIET)
         tab, urls, logged, thrown = await browser.new_page(), [], [], []

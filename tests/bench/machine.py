@@ -32,3 +32,7 @@ def cpu_seconds(pid):
     used = subprocess.check_output(["ps", "-o", "time=", "-p", str(pid)], text=True)
     minutes, seconds = used.split(":")
     return int(minutes) * 60 + float(seconds)
+
+
+def resident_mb(pid):
+    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) * 1024 / 1e6

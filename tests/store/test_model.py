@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 import tomli_w
 
+from sidecar.vendors import noise
 from sidecar.vendors.base import Accepted, Rejected
 from tests.harness.world import PREFIX
 from tests.store.frozen import frozen
@@ -249,6 +250,7 @@ async def play(world, seed):
 async def test_the_scripts_agree_with_the_model(world, first_seed, monkeypatch):
     # Ids and hashes break ties, so they are seeded too.
     monkeypatch.setattr(os, "urandom", random.Random(first_seed).randbytes)
+    monkeypatch.setattr(noise, "_spare", [])
     seen = Counter()
     for seed in range(first_seed, first_seed + 20):
         try:

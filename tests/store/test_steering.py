@@ -102,7 +102,7 @@ async def test_status_names_what_binds_and_when_the_queue_will_drain(world, box)
     assert texts["drained_at"] - status["now"] == pytest.approx(3 * HOUR * 1000, abs=60_000)
     assert email["depth"] == 1
     assert [(t["route"], t["scope"]) for t in status["troubles"]] == [("sendgrid", "account")]
-    assert status["fills"]["b:cap:q:"] == 0.4
+    assert status["fills"] == {"b:cap:q:": 0.4, "b:pace:r:": 1}
     slots = (await steering(gate).status(history=True))["meters"]["twilio"]
     totals = [
         sum(s.get(name, 0) for s in slots) for name in ("offered", "deduped", "queued", "sent")

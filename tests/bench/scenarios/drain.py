@@ -1,5 +1,6 @@
-"""Two sidecars drain a backlog close to the limit, and never above it."""
+"""Two sidecars, and then eight, drain a backlog close to the limit, and never above it."""
 
+import asyncio
 import math
 
 from tests.bench.figures import Figure
@@ -10,7 +11,6 @@ from tests.bench.rig import (
     fresh_world,
     rate_limit,
     submit,
-    two_sidecars,
 )
 
 SECONDS = 10
@@ -26,15 +26,15 @@ def worst_excess(times, rate):
     return worst
 
 
-async def drain(rate):
+async def drain(rate, count=2, seconds=SECONDS, share=95):
     toml = NO_HOLD + rate_limit(rate)
     async with fresh_world() as world:
         filler = await world.process(NO_DISPATCH + toml)
-        texts = await submit([filler], rate * SECONDS)
+        texts = await submit([filler], rate * seconds)
         await filler.stop()
         direct = len(world.box.calls)
         assert direct < len(texts) / 2, "no backlog formed"
-        sidecars = await two_sidecars(world, toml)
+        sidecars = await asyncio.gather(*(world.process(toml) for _ in range(count)))
         starting = len(world.box.calls)
         await arrived_once(world, texts)
         calls = [await sidecar.metric("sendgate_vendor_calls_total") for sidecar in sidecars]
@@ -43,11 +43,12 @@ async def drain(rate):
     steady = times[starting:]
     achieved = (len(steady) - 1) / (steady[-1] - steady[0])
     excess = worst_excess(times[direct:], rate)
+    name = f"{count} sidecars at {rate}/s"
     return [
-        Figure(f"{rate}/s: share of the limit", 100 * achieved / rate, "%", at_least=95),
-        Figure(f"{rate}/s: worst excess over burst + rate * t", excess * 1000, "ms", at_most=20),
+        Figure(f"{name}: share of the limit", 100 * achieved / rate, "%", at_least=share),
+        Figure(f"{name}: worst excess", excess * 1000, "ms", at_most=20 if count == 2 else None),
     ]
 
 
 async def run():
-    return await drain(20) + await drain(500)
+    return await drain(20) + await drain(500) + await drain(100, count=8, seconds=25, share=98)

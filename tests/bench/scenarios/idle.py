@@ -39,7 +39,7 @@ async def run():
         texts, delays = zip(*[await wake(world, filler, n) for n in range(PROBES)], strict=True)
         await arrived_once(world, [text for pair in texts for text in pair])
     return [
-        Figure("idle sidecar: share of one core", sidecar, "%", at_most=1),
+        Figure("idle sidecar: share of one core", sidecar, "%", under=0.5),
         Figure("its Redis: share of one core", redis, "%"),
         Figure("queued by another: median time past its slot", statistics.median(delays), "ms"),
         Figure("queued by another: longest time past its slot", max(delays), "ms", at_most=50),

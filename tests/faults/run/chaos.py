@@ -88,9 +88,10 @@ class Chaos:
             await self._fleet.start(number)
 
     @asynccontextmanager
-    async def _frozen(self, number, kind):
+    async def _frozen(self, number, kind, by_itself=False):
         process, start = self._fleet.running[number].process, time.time()
-        process.send_signal(signal.SIGSTOP)
+        if not by_itself:  # ours could land first, and its own would then outlast our SIGCONT
+            process.send_signal(signal.SIGSTOP)
         try:
             yield
         finally:
@@ -111,7 +112,7 @@ class Chaos:
             before = sum(line["event"] == "freezing" for line in sidecar.logs)
             sidecar.process.send_signal(signal.SIGUSR1)
             held = (await sidecar.logged("freezing", before + 1))["send_id"]
-            async with self._frozen(number, "freeze before check"):
+            async with self._frozen(number, "freeze before check", by_itself=True):
                 await self._store.await_event(lambda event: event["send_id"] == held, asked)
 
     def _on_redis(self, name, act):

@@ -1,0 +1,121 @@
+"""The cost of a dispatch with a million sends queued, against 10,000. Takes several minutes."""
+
+import asyncio
+import time
+from contextlib import suppress
+from statistics import median
+
+from sidecar.store.steering import Selector, Steering
+from tests.bench.backlog import PATIENT, SLOT, backlog, dispatch_cost
+from tests.bench.figures import Figure
+from tests.bench.machine import resident_mb
+from tests.bench.rig import timed_sms
+from tests.harness.clients import SENDER
+from tests.harness.world import PREFIX
+
+SHALLOW, DEEP = 10_000, 1_000_000
+ACCOUNT = 'limits.account = { per = "account", rate = "100/s" }\nclasses.otp.priority = 10\n'
+
+
+def us_number(number):
+    return f"+1312{2_000_000 + number}"
+
+
+def spread_out(number):
+    to = f"+4420794{60_000 + number % 1000}" if number % 2 else us_number(number % 1000)
+    return f"+1202{2_000_000 + number % 10_000}", to
+
+
+SHAPES = {
+    "one sender": (
+        'limits.sender = { per = "sender", rate = "100/s" }\n',
+        lambda number: (SENDER, us_number(number % 1000)),
+    ),
+    "10,000 senders": (
+        'limits.sender = { per = "sender", rate = "1/s" }\n'
+        'limits.britain = { countries = "GB", rate = "20/s" }\n',
+        spread_out,
+    ),
+    "a million recipients": (
+        'limits.person = { per = "recipient", rate = "1/min" }\n',
+        lambda number: (SENDER, us_number(number)),
+    ),
+}
+
+
+async def run():
+    figures = []
+    for name, (limits, parties) in SHAPES.items():
+        toml = ACCOUNT + limits
+        async with backlog(toml, parties, DEEP) as deep, backlog(toml, parties, SHALLOW) as shallow:
+            memory = (await deep.world.redis.info("memory"))["used_memory"] / DEEP
+            await log_slow_calls(deep)
+            costs = [[await dispatch_cost(each, 100) for each in (shallow, deep)] for _ in range(9)]
+            figures += [
+                Figure(f"{name}: Redis memory a queued SMS", memory, "B", at_most=2048),
+                Figure(f"{name}: dispatch at {SHALLOW:,}", median(c[0] for c in costs), "us"),
+                Figure(
+                    f"{name}: at {DEEP:,} against that",
+                    median(at_depth / base for base, at_depth in costs),
+                    "times",
+                    at_most=1.3,
+                ),
+                await longest_call(deep, f"{name}: longest script call, dispatch"),
+            ]
+            if name == "a million recipients":
+                figures += await with_a_sidecar(deep, toml) + await in_bulk(deep)
+    return figures
+
+
+async def log_slow_calls(store):
+    await store.world.redis.config_set("slowlog-log-slower-than", 100)
+    await store.world.redis.config_set("slowlog-max-len", 100_000)
+    await store.world.redis.slowlog_reset()
+
+
+async def longest_call(store, name):
+    calls = await store.world.redis.slowlog_get(100_000)
+    longest = max(call["duration"] for call in calls if call["command"].startswith(b"EVAL"))
+    await store.world.redis.slowlog_reset()
+    return Figure(name, longest / 1000, "ms", under=10)
+
+
+async def with_a_sidecar(store, toml):
+    world = store.world
+    sidecar = await world.process(PATIENT + toml)
+    await world.delivered(100)
+    waits = []
+    for number in range(20):
+        options = {"to": us_number(DEEP + number), "base": "twilio.otp"}
+        waits.append((await timed_sms(world, sidecar, f"code {number}", **options))[1])
+        await asyncio.sleep(0.033)
+    figures = [
+        Figure("a priority send's longest wait", max(waits), "ms", at_most=SLOT * 1000 + 20),
+        Figure("sidecar memory", resident_mb(sidecar.process.pid), "MB", at_most=100),
+    ]
+    for path in ("/v1/status?history=1", "/", "/metrics"):
+        times = []
+        for _ in range(10):
+            started = time.perf_counter()
+            assert (await sidecar.admin(path)).status == 200
+            times.append((time.perf_counter() - started) * 1000)
+        figures.append(Figure(f"GET {path}, longest of 10", max(times), "ms", under=100))
+    await sidecar.stop()
+    await store.advance(time.time() - store.epoch)
+    return figures
+
+
+async def in_bulk(store):
+    """Five seconds of each, while the queue is still deep."""
+    figures = []
+    purge = Steering(store.partition).purge(Selector(route="twilio"), dry_run=False)
+    for name, seconds, work in (("purge", 0, purge), ("mass expiry", 360_000, store.tend())):
+        await store.advance(seconds)
+        before = await store.world.redis.zcard(PREFIX + "dead")
+        await store.world.redis.slowlog_reset()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(work, 5)
+        figures.append(await longest_call(store, f"longest script call, {name}"))
+        ended = await store.world.redis.zcard(PREFIX + "dead") - before
+        figures.append(Figure(f"{name}: sends ended", ended / 5, "/s", at_least=1))
+    return figures
