@@ -27,6 +27,7 @@ local function post_guards(priority)
     local ours = plan.routes[waiting.route]
     if ours and waiting.priority >= priority and not guarded[waiting.name] then
       guarded[waiting.name] = true
+      queue.unpark_due(waiting.name, 8) -- one whose time has come is ahead of any newcomer
       guards.post_for(waiting.name)
     end
   end
@@ -140,9 +141,6 @@ local function admit(entry, seq)
   answer.over = over
   return answer
 end
-
--- A parked send whose time has come is ahead of any newcomer.
-if #queue.all() > 0 then queue.unpark_due(16) end
 
 if #args.entries == 0 then return call.respond({ backed_up = backed_up }) end
 

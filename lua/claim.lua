@@ -135,6 +135,7 @@ local function serve_all()
   for _, waiting in ipairs(queue.all()) do
     if plan.routes[waiting.route] and plan.keys[waiting.key_id] then table.insert(ours, waiting) end
   end
+  for _, waiting in ipairs(ours) do wake_by(queue.unpark_due(waiting.name, max(floor(48 / #ours), 8))) end
   local first = 1
   while ours[first] do
     local priority, last = ours[first].priority, first
@@ -155,7 +156,6 @@ if last_call.token == args.token then
   end
   wake_by(now)
 elseif #queue.all() > 0 then
-  wake_by(queue.unpark_due(2 * args.most))
   serve_all()
   if #granted > 0 then
     last_call.token, last_call.leases = args.token, {}

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 --[[ rewake: make the scheduler look again at sends that it has put off, since a limit was raised
-  or a pause lifted. One call takes one step through one queue's lanes, or through `parked`.
-  Args    none, to ask for the queues; or queue (a name, or '' for the parked sends) and cursor;
+  or a pause lifted. One call takes one step through one queue's lanes, or its parked sends.
+  Args    none, to ask for the queues; or queue, cursor and parked (whether those);
           or finished: an id of the limits under which a whole pass has been made
   Returns queues, and limits_id: the last `finished`; or cursor: the next one, '0' at the end
   Replay  harmless
@@ -15,10 +15,10 @@ if not args.cursor then
   return call.respond({ queues = names, limits_id = redis.call('HGET', KEYS[1], 'limits_id') })
 end
 
-local key = prefix .. (args.queue == '' and 'parked' or 'o:' .. args.queue)
+local key = args.parked and queue.parked_key(args.queue) or prefix .. 'o:' .. args.queue
 local cursor, found = unpack(redis.call('ZSCAN', key, args.cursor, 'COUNT', 48))
 for i = 1, #found, 2 do
-  if args.queue ~= '' then
+  if not args.parked then
     tree.offer(found[i], now)
   elseif sends.load(found[i]).place == 'parked' then
     queue.park(sends.load(found[i]), now)

@@ -12,7 +12,7 @@
 --! include flights
 --! include outbox
 
-local BATCH = 64
+local BATCH = 24
 local more = false
 
 local function due(key, moment, most)

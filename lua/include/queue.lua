@@ -1,7 +1,7 @@
 --[[ queue: where a queued send waits.
     t:<thread>  the sends of one class, sender and recipient, by arrival. Only the first has a
-                place: in its lane, or in `parked` while something of its own holds it back.
-    parked      sends by the moment when they return to their lanes
+                place: in its lane, or parked while something of its own holds it back.
+    y:<queue>   parked sends, by the moment when they return to their lanes
     x:<queue>   sends by deadline
     queues      the names of the queues that hold anything
     w:<key>     sends that wait for another call to end
@@ -10,7 +10,7 @@
 
 local queue = {}
 do
-  local PARKED, NAMES = prefix .. 'parked', prefix .. 'queues'
+  local NAMES = prefix .. 'queues'
   local listed
 
   local function describe(name)
@@ -38,6 +38,11 @@ do
     return prefix .. 'x:' .. name
   end
 
+  -- One for each queue, so that a crowd coming due cannot keep a higher class parked.
+  function queue.parked_key(name)
+    return prefix .. 'y:' .. name
+  end
+
   function queue.thread_key(send)
     return prefix .. 't:' .. send.thread
   end
@@ -45,7 +50,7 @@ do
   local function place(send, ready)
     if (send.not_before or 0) > now then
       send.place = 'parked'
-      redis.call('ZADD', PARKED, send.not_before, send.id)
+      redis.call('ZADD', queue.parked_key(tree.queue_of(send)), send.not_before, send.id)
       tally.count_parked(send, 1)
       signals.work_at(send.not_before)
     else
@@ -58,7 +63,7 @@ do
 
   local function vacate(send, served)
     if send.place == 'parked' then
-      redis.call('ZREM', PARKED, send.id)
+      redis.call('ZREM', queue.parked_key(tree.queue_of(send)), send.id)
       tally.count_parked(send, -1)
     elseif send.place == 'lane' then
       local was_head = served or tree.head(send.lane) == send.id
@@ -121,11 +126,16 @@ do
     place(send, now)
   end
 
-  -- Returns up to `most` parked sends to their lanes, and gives the next one's moment.
-  function queue.unpark_due(most)
-    local ids = redis.call('ZRANGE', PARKED, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
-    for _, id in ipairs(ids) do queue.park(sends.load(id), now) end
-    return tonumber(redis.call('ZRANGE', PARKED, 0, 0, 'WITHSCORES')[2])
+  -- Returns up to `most` of a queue's parked sends to their lanes. Gives the next one's moment.
+  function queue.unpark_due(name, most)
+    local key = queue.parked_key(name)
+    local function next_moment() return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) end
+    local moment = next_moment()
+    if not moment or moment > now then return moment end
+    for _, id in ipairs(redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)) do
+      queue.park(sends.load(id), now)
+    end
+    return next_moment()
   end
 
   function queue.wait_for(key, send)

@@ -11,7 +11,6 @@ import click
 
 from sidecar import logs
 from sidecar.cli._options import config_option
-from sidecar.process import calm_the_collector
 from sidecar.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -72,7 +71,7 @@ class _StopSignals:
 async def _serve(
     settings: "Settings", config_path: Path, loaded: bytes | None, signals: _StopSignals
 ) -> None:
-    from sidecar.process import set_up_process
+    from sidecar.process import calm_the_collector, set_up_process
     from sidecar.reload import Reloader
     from sidecar.server import open_sidecar
 

@@ -1,6 +1,7 @@
 """The scripts with which operators watch and steer one partition."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from sidecar.policy.entry import recipient_label, sender_label, tenant_label
@@ -75,10 +76,10 @@ class Steering:
         found = (await self._session.call("rewake", {})).result
         if only_if_limits_changed and found["limits_id"] == limits_id:
             return
-        for queue in [*listed(found["queues"]), ""]:
+        for queue, parked in product(listed(found["queues"]), (False, True)):
             cursor = None
             while cursor != "0":
-                step = {"queue": queue, "cursor": cursor or "0"}
+                step = {"queue": queue, "parked": parked, "cursor": cursor or "0"}
                 cursor = (await self._session.call("rewake", step)).result["cursor"]
         await self._session.call("rewake", {"finished": limits_id})
 

@@ -68,3 +68,15 @@ async def test_check_warns_when_the_quiet_hours_outlast_the_ttl(world, ttl, warn
     config = world.config(f'classes.promo = {{ hours = "09:00-20:00", ttl = "{ttl}" }}')
     status, output, errors = await world.cli("check", "--config", config)
     assert (status, "outlasts its ttl" in output + errors) == (0, warns)
+
+
+async def test_a_crowd_that_comes_due_keeps_no_higher_class_parked(world):
+    urgent = 'classes.urgent = { hours = "09:00-20:00", priority = 1 }'
+    async with frozen(world, CONFIG % "09:00-20:00" + urgent) as store:
+        await store.advance(utc("2027-01-11 08:00") - store.epoch)
+        for number in range(300):
+            await store.admit(store.entry("campaign", [f"+4420794{60000 + number}"]))
+        entry = store.entry("urgent", [LONDON], class_name="urgent")
+        await store.admit(entry)
+        await store.advance(3600)
+        assert [grant.send_id for grant in (await store.claim())[0]] == [entry["id"]]
