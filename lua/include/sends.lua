@@ -88,6 +88,10 @@ do
       local row = { unpack(FIELDS) } -- made at its full size, which saves growing it
       for i = 1, #FIELDS do row[i] = send[FIELDS[i]] or false end
       for i = #FIELDS + 1, send.width or 0 do row[i] = send[i] or false end
+      for i = #row, 1, -1 do
+        if row[i] then break end
+        row[i] = nil
+      end
       if send.kept_until then
         redis.call('SET', prefix .. 's:' .. id, cmsgpack.pack(row),
           'PX', call.ms_until(send.kept_until))
