@@ -110,7 +110,9 @@ local function admit(entry, seq)
   end
   if twin then return repeat_of(twin, entry) end
 
-  if backed_up then return { result = 'refused', limit = 'max_backlog', cause = 'events', wait = 5000 } end
+  if backed_up then
+    return { result = 'refused', limit = 'max_backlog', cause = 'events', wait = 5000 }
+  end
 
   local send = entries.prepare(entry, seq)
   local counted, over, refusal = admission.check(send)
@@ -131,7 +133,9 @@ local function admit(entry, seq)
   local turn, likely_turn, limit = turns.estimate(view)
   refusal = queue_refusal(send, view, turn, limit)
   if refusal then return with_result(refusal, 'refused') end
-  if send.stand_in and send.hold_until and likely_turn > send.hold_until then send.hold_until = now end
+  if send.stand_in and send.hold_until and likely_turn > send.hold_until then
+    send.hold_until = now
+  end
   send.limit, send.turn = limit, likely_turn
   limits.charge(send, counted, now, 'slots')
   entries.store(send)
@@ -144,7 +148,8 @@ end
 
 if #args.entries == 0 then return call.respond({ backed_up = backed_up }) end
 
-local METERED = { duplicate = 'deduped', queued = 'queued', refused = 'refused', conflict = 'refused' }
+local METERED = { duplicate = 'deduped', queued = 'queued',
+  refused = 'refused', conflict = 'refused' }
 local results, seq = {}, entries.number(#args.entries)
 for i, entry in ipairs(args.entries) do
   results[i] = admit(entry, seq + i)

@@ -135,7 +135,9 @@ local function serve_all()
   for _, waiting in ipairs(queue.all()) do
     if plan.routes[waiting.route] and plan.keys[waiting.key_id] then table.insert(ours, waiting) end
   end
-  for _, waiting in ipairs(ours) do wake_by(queue.unpark_due(waiting.name, max(floor(48 / #ours), 8))) end
+  for _, waiting in ipairs(ours) do
+    wake_by(queue.unpark_due(waiting.name, max(floor(48 / #ours), 8)))
+  end
   local first = 1
   while ours[first] do
     local priority, last = ours[first].priority, first
@@ -152,7 +154,9 @@ local last_call = state.get(last_call_key)
 if last_call.token == args.token then
   for _, lease in ipairs(last_call.leases) do
     local send = sends.load(lease[1])
-    if send and send.status == 'sending' and send.lease == lease[2] then table.insert(granted, send) end
+    if send and send.status == 'sending' and send.lease == lease[2] then
+      table.insert(granted, send)
+    end
   end
   wake_by(now)
 elseif #queue.all() > 0 then
@@ -167,7 +171,8 @@ end
 local grants = {}
 for i, send in ipairs(granted) do
   local token = tokens.borrow(send)
-  local ends = min(send.deadline, send.token and send.token.exact and tokens.good_until(send) or math.huge)
+  local token_ends = send.token and send.token.exact and tokens.good_until(send)
+  local ends = min(send.deadline, token_ends or math.huge)
   grants[i] = {
     id = send.id, lease = send.lease, route = send.route, class = send.class,
     payload = send.payload or send.id, left = ends - now, waited = now - send.created,

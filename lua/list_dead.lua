@@ -25,13 +25,16 @@ local function rank_after(score, id)
   return low
 end
 
-local first = max(args.since and rank_from(args.since) or 0, args.after and rank_after(unpack(args.after)) or 0)
+local first = max(args.since and rank_from(args.since) or 0,
+  args.after and rank_after(unpack(args.after)) or 0)
 local stop = rank_from(args.before or '+inf')
 local last, letters = min(first + args.most, stop), {}
-local found = first < last and redis.call('ZRANGE', outcomes.DEAD, first, last - 1, 'WITHSCORES') or {}
+local found = first < last
+  and redis.call('ZRANGE', outcomes.DEAD, first, last - 1, 'WITHSCORES') or {}
 for i = 1, #found, 2 do
   local report = reports.of(sends.load(found[i]))
   report.score = found[i + 1]
   letters[#letters + 1] = report
 end
-return call.respond({ letters = letters, more = last < stop, now = string.format('%.3f', now + 0.001) })
+return call.respond({ letters = letters, more = last < stop,
+  now = string.format('%.3f', now + 0.001) })

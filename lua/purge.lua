@@ -30,11 +30,14 @@ if args.cursor then
 end
 
 local ids, complete, queues = { selector.id }, selector.id ~= nil, {}
-if selector.recipient and not complete then ids, complete = recipients.sends_to(selector.recipient) end
+if selector.recipient and not complete then
+  ids, complete = recipients.sends_to(selector.recipient)
+end
 if complete then
   for _, id in ipairs(ids) do consider(id) end
 else
-  local whole_queues = not (selector.sender or selector.tenant or selector.recipient or selector.run)
+  local whole_queues =
+    not (selector.sender or selector.tenant or selector.recipient or selector.run)
   for _, waiting in ipairs(queue.all()) do
     local class, of_run = string.gsub(waiting.class, '%+run$', '')
     if (selector.route or waiting.route) == waiting.route and (selector.class or class) == class

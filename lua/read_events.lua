@@ -6,7 +6,8 @@
 --! include events
 
 local page = {}
-for i, entry in ipairs(redis.call('XRANGE', events.KEY, '(' .. args.after, '+', 'COUNT', args.most)) do
+local entries = redis.call('XRANGE', events.KEY, '(' .. args.after, '+', 'COUNT', args.most)
+for i, entry in ipairs(entries) do
   page[i] = { entry[1], call.attach(entry[2][2]) }
 end
 return call.respond(page)

@@ -33,11 +33,14 @@ end
 
 if args.most > 0 and now >= (sink.paused_until or 0) then
   -- Retries get half of the room, so events that keep failing cannot starve new ones.
-  for _, id in ipairs(redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0, ceil(args.most / 2))) do
+  local ids = redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0, ceil(args.most / 2))
+  for _, id in ipairs(ids) do
     take(redis.call('XRANGE', held, id, id)[1])
   end
   local room = args.most - #taken
-  for _, entry in ipairs(room > 0 and redis.call('XRANGE', events.KEY, '(' .. sink.cursor, '+', 'COUNT', room) or {}) do
+  local entries =
+    room > 0 and redis.call('XRANGE', events.KEY, '(' .. sink.cursor, '+', 'COUNT', room) or {}
+  for _, entry in ipairs(entries) do
     redis.call('XADD', held, entry[1], 'event', entry[2][2])
     sink.cursor, sink.passed, sink.holds = entry[1], sink.passed + 1, sink.holds + 1
     take(entry)

@@ -14,12 +14,14 @@ if shards and shards ~= args.shards then
   return call.respond({ result = 'other_shards', shards = shards })
 end
 local state = runs.load(args.run, args.shard)
-  or { offset = 0, digest = '', committed = 0, skipped = 0, dead_lettered = 0, started = floor(now) }
+  or { offset = 0, digest = '', committed = 0, skipped = 0,
+    dead_lettered = 0, started = floor(now) }
 if state.token and state.token ~= args.token and state.lease_until > now then
   return call.respond({ result = 'held', lease_until = state.lease_until })
 end
 
-for _, id in ipairs(redis.call('ZRANGE', runs.ENDING, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST_FORGOTTEN)) do
+local ids = redis.call('ZRANGE', runs.ENDING, '-inf', now, 'BYSCORE', 'LIMIT', 0, MOST_FORGOTTEN)
+for _, id in ipairs(ids) do
   redis.call('ZREM', runs.ENDING, id)
   redis.call('ZREM', runs.ACTIVE, id)
 end
@@ -32,5 +34,6 @@ state.token = args.token
 runs.touch(state)
 runs.store_renewed(state)
 return call.respond({
-  result = 'acquired', offset = state.offset, digest = state.digest, dead_lettered = state.dead_lettered,
+  result = 'acquired', offset = state.offset, digest = state.digest,
+  dead_lettered = state.dead_lettered,
 })

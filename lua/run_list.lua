@@ -7,7 +7,8 @@
 
 local MOST_ROWS, rows = 1000, {}
 
-for _, id in ipairs(args.run and { args.run } or redis.call('ZRANGE', runs.ACTIVE, 0, args.limit - 1, 'REV')) do
+local ids = args.run and { args.run } or redis.call('ZRANGE', runs.ACTIVE, 0, args.limit - 1, 'REV')
+for _, id in ipairs(ids) do
   if #rows >= MOST_ROWS then break end
   local states, count = runs.shards(id)
   for _, state in ipairs(states) do

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
---[[ run_save: move a checkpoint, with the marks, dead letters and events of the jobs that it passes.
+--[[ run_save: move a checkpoint, with the marks, dead letters and events of the jobs it passes.
   Args    run, shard, token, lease (ms), offset, digest, fraction?,
           outcomes: {offset, status, mark?, event?, dead? (blob)}
   Returns "saved"; or "not_owner": nothing written

@@ -26,7 +26,9 @@ local function requeue(send, result, reply)
   if not send.queued_at and send.hold_until then
     local turn, likely_turn, limit = turns.estimate(view)
     send.limit, send.turn = limit, likely_turn
-    if turn >= send.deadline then return outcomes.finish(send, 'returned', result.verdict, reply) end
+    if turn >= send.deadline then
+      return outcomes.finish(send, 'returned', result.verdict, reply)
+    end
     if send.stand_in and likely_turn > send.hold_until then send.hold_until = now end
   end
   guards.enqueue(view)
@@ -47,7 +49,8 @@ local function commit(send, result, reply)
 end
 
 local function note_dead_tokens(send, result)
-  send.dead_items, send.dead_tokens = result.dead_items, result.dead_items and call.blob(result.dead_tokens)
+  send.dead_items, send.dead_tokens =
+    result.dead_items, result.dead_items and call.blob(result.dead_tokens)
 end
 
 -- Each gives true if the send is to go again. Health is told first, while the flight is on.

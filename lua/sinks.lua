@@ -25,7 +25,8 @@ local function is_abandoned(name, sink, backlog)
     outbox.save(name, sink)
   end
   local missed_for = now - sink.missed_since
-  return missed_for >= GRACE and (backlog >= plan.max_backlog or missed_for >= plan.dead_letter_retention)
+  return missed_for >= GRACE
+    and (backlog >= plan.max_backlog or missed_for >= plan.dead_letter_retention)
 end
 
 local found = {}

@@ -54,7 +54,8 @@ for _, group in pairs(plan.limits) do
   for _, limit in ipairs(group) do
     local known = state.get('fullest')[limit.stem]
     local kind, bucket = kinds[limit.kind], known and { key = known[1], limit = limit }
-    report.fills[limit.stem] = not bucket and 0 or kind.room(bucket, 1) > now and 1 or kind.fill(bucket)
+    report.fills[limit.stem] = not bucket and 0
+      or kind.room(bucket, 1) > now and 1 or kind.fill(bucket)
   end
 end
 return call.respond(report, true)

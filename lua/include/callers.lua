@@ -31,7 +31,8 @@ do
   local function decide(send, takes_stand_in, has_reply)
     local gets_stand_in = takes_stand_in and send.stand_in
     if send.status == 'queued' and now >= send.deadline then outcomes.expire(send) end
-    if not sends.is_live(send) and not (send.status == 'committed' and send.told and gets_stand_in) then
+    if not sends.is_live(send)
+      and not (send.status == 'committed' and send.told and gets_stand_in) then
       return ended(send, has_reply)
     end
     local hold_left = (send.hold_until or 0) - now
@@ -39,7 +40,9 @@ do
       flag(send, 'told')
       return { answer = 'stand_in', created = floor(send.created) }
     end
-    if send.status == 'queued' and hold_left <= 0 and not send.run then return { answer = 'busy' } end
+    if send.status == 'queued' and hold_left <= 0 and not send.run then
+      return { answer = 'busy' }
+    end
     flag(send, 'watched')
     return { answer = 'wait', wait = hold_left > 0 and hold_left or 1000, error = send.error }
   end

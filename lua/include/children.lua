@@ -4,7 +4,8 @@
 local children = {}
 do
   local INHERITED = {
-    'route', 'class', 'tenant_name', 'account', 'credential', 'sender', 'tenant', 'token', 'run', 'zones', 'trace',
+    'route', 'class', 'tenant_name', 'account', 'credential', 'sender', 'tenant', 'token',
+    'run', 'zones', 'trace',
     'resend', 'max_attempts', 'ttl', 'seq', 'created', 'deadline', 'attempts', 'throttles',
   }
 

@@ -21,7 +21,8 @@ do
       if outranks and (bucket.kind ~= kinds.concurrency or guard.ready <= now) then
         local allowed = max(guard.ready, now)
         if bucket.kind.room(bucket, guard.cost, cost) > allowed then
-          moment = max(moment, min(allowed, now + RECHECK), now + 1) -- the guard may be gone by then
+          -- Looked at again soon, since the guard may be gone by then.
+          moment = max(moment, min(allowed, now + RECHECK), now + 1)
         end
       end
     end
@@ -63,7 +64,8 @@ do
 
   -- `buckets` are the send's configured ones, to which all others are added.
   function guards.inspect_all(send, buckets, from_queue)
-    return guards.inspect(send, holds.add_buckets(health.add_buckets(buckets, send, from_queue), send))
+    return guards.inspect(send,
+      holds.add_buckets(health.add_buckets(buckets, send, from_queue), send))
   end
 
   function guards.inspect_queued(send)
@@ -73,7 +75,9 @@ do
   -- Slots are freed, credentials mended and quota given back ahead of any known time.
   function guards.await(view)
     for _, bucket in ipairs(view.buckets) do
-      if bucket.room > now and bucket.kind ~= kinds.rate and not bucket.by_operator then queue.wait_for(bucket.key, view.send) end
+      if bucket.room > now and bucket.kind ~= kinds.rate and not bucket.by_operator then
+        queue.wait_for(bucket.key, view.send)
+      end
     end
   end
 

@@ -2,7 +2,7 @@
   State h:<scope>, for an account, a credential, or an account's sender or recipient:
     cool_until, cut_at, strikes     a throttle's cooldown, and its episode
     open_until, probe, trips        a breaker (account), or a refusal (credential)
-    row, share, window              an account's failures, and how many queued sends may be in flight
+    row, share, window              an account's failures, and how many queued sends may fly
     narrow_until                    an account's promise that it has no narrower state after this
   `troubles` lists the scopes, but for recipients, that were throttled, refused or failing lately.
 ]]
@@ -63,8 +63,8 @@ do
   end
 
   local function add_hold(buckets, key, name, ends, level)
-    buckets[#buckets + 1] =
-      { kind = kinds.hold, key = key, limit = { name = name, ends = ends }, cost = 1, level = level }
+    local limit = { name = name, ends = ends }
+    buckets[#buckets + 1] = { kind = kinds.hold, key = key, limit = limit, cost = 1, level = level }
   end
 
   local function add_scope(buckets, key, level, send, breaker_name)
@@ -81,7 +81,8 @@ do
         name = 'vendor-throttle', interval = 1000 / scope.rate, burst = 1, unit = 2, learned = true,
       }
       buckets[#buckets + 1] = {
-        kind = kinds.rate, key = 'b:' .. key, limit = limit, cost = sends.costs(send)[2], level = level,
+        kind = kinds.rate, key = 'b:' .. key, limit = limit,
+        cost = sends.costs(send)[2], level = level,
       }
     end
   end
@@ -100,9 +101,11 @@ do
       end
     end
     if from_queue then
-      local limit = { name = 'in-flight', amount = state.get(account_key(send)).window or FIRST_WINDOW }
+      local limit = { name = 'in-flight',
+        amount = state.get(account_key(send)).window or FIRST_WINDOW }
       buckets[#buckets + 1] = {
-        kind = kinds.concurrency, key = window_key(send), limit = limit, cost = 1, level = LEVEL.account,
+        kind = kinds.concurrency, key = window_key(send), limit = limit, cost = 1,
+        level = LEVEL.account,
       }
     end
     return buckets
@@ -208,7 +211,9 @@ do
       if level < LEVEL.send then pace.cut(scope, account, send, level) end
     end
     scope.cool_until = max(scope.cool_until or 0, now + max(wait or 0, 10))
-    if level < LEVEL.send then note_trouble(key, level == LEVEL.account and 'account' or 'sender', send) end
+    if level < LEVEL.send then
+      note_trouble(key, level == LEVEL.account and 'account' or 'sender', send)
+    end
     keep(key, send)
     return new_episode
   end
@@ -244,7 +249,8 @@ do
     if not was_open then
       account.row, account.share = (account.row or 0) + 1, (account.share or 0) * 0.95 + 0.05
     end
-    local failing = not was_open and (account.row >= FAILURES_IN_A_ROW or account.share >= FAILURE_SHARE)
+    local failing = not was_open
+      and (account.row >= FAILURES_IN_A_ROW or account.share >= FAILURE_SHARE)
     -- A probe that may have been delivered becomes a dead letter, so those are spaced further.
     if failing or account.probe == send.id then
       trip(account, maybe_sent and 60000 or 5000)

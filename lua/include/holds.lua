@@ -20,7 +20,9 @@ do
   end
 
   local function pause_level(pause, send)
-    if pause.tenant and not (send.lane and tree.path(send.lane).has_tenant) then return LEVEL.send end
+    if pause.tenant and not (send.lane and tree.path(send.lane).has_tenant) then
+      return LEVEL.send
+    end
     return pause.sender and LEVEL.lane or pause.tenant and LEVEL.tenant or LEVEL.queue
   end
 

@@ -57,7 +57,8 @@ do
 
   local function trim_to(strategy, threshold, most)
     if most <= 0 then return 0 end -- to Redis, LIMIT 0 means no limit
-    return redis.call('XTRIM', events.KEY, strategy, '~', string.format('%.0f', threshold), 'LIMIT', most)
+    return redis.call('XTRIM', events.KEY, strategy, '~',
+      string.format('%.0f', threshold), 'LIMIT', most)
   end
 
   -- Trimming starts at the oldest entry, so a limit on its count keeps it behind every cursor.

@@ -24,7 +24,8 @@ do
   function outcomes.claimant(entry)
     local id = entry.claim and redis.call('GET', outcomes.claim_key(entry))
     local send = id and sends.load(id)
-    if send and (send.pinned or sends.is_live(send) or outcomes.may_have_gone(send) and now < send.ended + send.window) then
+    if send and (send.pinned or sends.is_live(send)
+      or outcomes.may_have_gone(send) and now < send.ended + send.window) then
       return send
     end
   end
@@ -89,7 +90,9 @@ do
     end
     local kept_for = status == 'dead_lettered' and plan.dead_letter_retention or plan.retention
     recipients.note(send, now + kept_for, false)
-    if status ~= 'returned' then meters.count(send.route, status == 'committed' and 'sent' or 'dead') end
+    if status ~= 'returned' then
+      meters.count(send.route, status == 'committed' and 'sent' or 'dead')
+    end
     events.emit(events.of(send))
     signals.moved(send)
     sends.save(send)

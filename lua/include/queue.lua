@@ -95,7 +95,8 @@ do
       if first[2] then vacate(sends.load(first[2])) end
     end
     -- One that is not first is judged when it is, since `rewake` could not reach it.
-    local behind = first[1] == send.id and first[2] and sends.load(first[2]) or not send.place and send
+    local behind = first[1] == send.id and first[2] and sends.load(first[2])
+      or not send.place and send
     if behind then behind.not_before = nil end
     sends.save(send)
   end
@@ -129,7 +130,9 @@ do
   -- Returns up to `most` of a queue's parked sends to their lanes. Gives the next one's moment.
   function queue.unpark_due(name, most)
     local key = queue.parked_key(name)
-    local function next_moment() return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]) end
+    local function next_moment()
+      return tonumber(redis.call('ZRANGE', key, 0, 0, 'WITHSCORES')[2])
+    end
     local moment = next_moment()
     if not moment or moment > now then return moment end
     for _, id in ipairs(redis.call('ZRANGE', key, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)) do

@@ -1,5 +1,5 @@
 --[[ recipients: each recipient's latest sends, for `find` and `purge`.
-    u:<recipient>  triples of id, end of its record and whether it is live, oldest first, in one list;
+    u:<recipient>  one list of triples, oldest first: id, end of its record, whether it is live;
                    a first id of '' means that live sends have been left out
 ]]
 --! include state
