@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Bounds the time for which one call keeps Redis from everyone else.
-_MAX_WEIGHT = 32
+_MAX_WEIGHT = 16
 
 
 class NeverAsked(StoreDown):
