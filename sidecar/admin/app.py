@@ -12,6 +12,12 @@ from sidecar.admin.safety import guard
 from sidecar.errors import BadInput, Failure
 from sidecar.gate import Gate
 
+# Imported before dispatch begins: a stall then would delay the first sends, and bunch them up.
+_ROUTE_MODULES = [
+    importlib.import_module(f"{routes.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(routes.__path__)
+]
+
 
 @web.middleware
 async def _failures_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -24,6 +30,6 @@ async def _failures_as_json(request: web.Request, handler: Handler) -> web.Strea
 def admin_app(gate: Gate) -> web.Application:
     app = web.Application(middlewares=[guard, _failures_as_json])
     app[GATE] = gate
-    for module in pkgutil.iter_modules(routes.__path__):
-        app.add_routes(importlib.import_module(f"{routes.__name__}.{module.name}").routes)
+    for module in _ROUTE_MODULES:
+        app.add_routes(module.routes)
     return app
