@@ -1,5 +1,10 @@
 """A queued send and its caller's expiring token, on a route with no credentials of its own."""
 
+import time
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import rsa
+
 from sidecar.sandbox import Fault
 from tests.harness.pacing import advance
 
@@ -63,3 +68,25 @@ async def test_a_dead_token_is_in_the_look_up_and_counted_in_the_event(world, bo
     )
     assert "device-gone" not in str(event)
     assert (await gate.show(queued.json["name"]))["dead_tokens"] == ["device-gone"]
+
+
+async def test_a_send_whose_jwt_ran_out_while_it_waited_never_leaves(world, box):
+    gate = await world.sidecar('routes.vonage.vendor = "vonage"\nlimits.pace.rate = "1/min"')
+    claims = {
+        "application_id": "app",
+        "jti": "1",
+        "iat": int(time.time()),
+        "exp": int(time.time()) + 900,
+    }
+    token = jwt.encode(claims, rsa.generate_private_key(65537, 2048), "RS256")
+    message = {"channel": "sms", "message_type": "text", "from": "Shop", "to": "12025550142"}
+    headers = {"Authorization": f"Bearer {token}"}
+    first, second = [
+        await gate.post("/vonage/v1/messages", json=message | {"text": text}, headers=headers)
+        for text in "ab"
+    ]
+    assert (first.result, second.result) == ("sent", "queued")
+    await world.skip(901)
+    event = await world.ended(second.id)
+    assert (event["reason"], len(box.calls)) == ("expired", 1)
+    assert "token ran out" in event["error"]

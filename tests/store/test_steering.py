@@ -4,10 +4,14 @@ import asyncio
 
 import pytest
 
+from sidecar.runs.contracts import JobError
+from sidecar.runs.jobs import Job, SendSpec
+from sidecar.runs.sender import GateSender
 from sidecar.sandbox import Fault
 from sidecar.store.steering import Selector, Steering
 from tests.harness.clients import RECIPIENT, SENDER, phone
 from tests.harness.pacing import HOUR, HOURLY, PATIENT, advance
+from tests.harness.world import eventually
 
 OTHER = "+12025550101"
 CLASSES = "[classes.campaign]\n[classes.otp]\npriority = 5\nstand_in = false\n"
@@ -120,3 +124,24 @@ async def test_traceparent_reaches_the_vendor_the_event_and_the_log(world, box):
     assert [event.get("traceparent") for event in events] == [trace] * 3 + [None]
     assert (await gate.logged("vendor_call", 3))["traceparent"] == trace
     assert (await gate.show(replies[0].id))["traceparent"] == trace
+
+
+async def test_purge_by_run_fails_that_runs_jobs_and_no_others(world):
+    own = '[routes.twilio.credentials]\naccount = "ACtest"\ntoken = "test-token"\n'
+    gate = await world.sidecar(HOURLY + PATIENT + own)
+    await gate.sms("first")
+    sending = {}
+    for run_id in ("night", "day"):
+        job = Job("1", send=SendSpec("twilio", RECIPIENT, SENDER, run_id))
+        sender = GateSender(gate.gate, run_id, run_id)
+        sending[run_id] = asyncio.create_task(sender.send(job, run_id, 1, None, None))
+
+    async def both_queued():
+        return await steering(gate).purge(Selector(route="twilio"), dry_run=True) == 2
+
+    await eventually(both_queued)
+    assert await steering(gate).purge(Selector(run_id="night"), dry_run=False) == 1
+    with pytest.raises(JobError, match="SEND-PURGED"):
+        await sending["night"]
+    assert await advance(world, HOUR) == ["first", "day"]
+    await sending["day"]
