@@ -29,6 +29,7 @@ def running(*arguments):
             yield process.stdout
         finally:
             process.terminate()
+            process.communicate()  # or its last lines would meet a closed pipe
     assert process.returncode == 0, f"{arguments[0]} exited with {process.returncode}"
 
 
