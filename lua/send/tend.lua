@@ -68,7 +68,8 @@ end
 more = audit.step() or more or left == 0
 
 local dropped = dead_letters.drop_old(BATCH)
-more = not dead_mending.step(args.jitter) or more
+-- A full batch takes half of a call's time, so the index then only just gains on it.
+more = not dead_mending.step(args.jitter, left == 0 and 2 * BATCH) or more
 outbox.trim()
 episodes.review()
 if args.pulse then pulse.note(args.pulse) end

@@ -95,3 +95,24 @@ async def test_the_index_heals_whatever_is_done_behind_its_back(world):
         await world.redis.delete(key)
         await store.tend()
         assert not await world.redis.exists(PREFIX + "dead-index")
+
+
+async def test_a_call_that_expires_a_full_batch_indexes_only_a_little(world):
+    async def counts():
+        indexed = await world.redis.zlexcount(PREFIX + "dead-index", "-", '("')
+        return await world.redis.zcard(PREFIX + "dead"), indexed
+
+    async with frozen(world, 'classes.default = { hold = "0s", ttl = "1h" }\n') as store:
+        steering = Steering(store.partition)
+        await steering.pause(Selector())
+        for number in range(260):
+            await store.admit(store.entry(f"text {number}"))
+            if number == 199:
+                await steering.purge(Selector(), dry_run=False)
+        await store.advance(3601)
+        await store.partition.tend([], True)
+        dead, indexed = await counts()
+        expired = dead - 200
+        assert 0 < expired < indexed <= 2 * expired
+        await store.tend()
+        assert await counts() == (260, 260)

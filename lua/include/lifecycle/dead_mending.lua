@@ -58,9 +58,9 @@ do
   end
 
   -- Makes one stretch of ranks agree. Gives how many letters it added or removed.
-  local function mend_stretch(chance)
+  local function mend_stretch(chance, most)
     local indexed = redis.call('ZLEXCOUNT', dead_index.KEY, '-', '("')
-    local from, length, changes = first_in_doubt(indexed, chance), LAST_RANKS + MOST_CHANGES, 0
+    local from, length, changes = first_in_doubt(indexed, chance), LAST_RANKS + most, 0
     local copied = indexed > 0
       and redis.call('ZRANGE', dead_index.KEY, from, min(from + length, indexed) - 1) or {}
     local actual, is_actual, is_copied = positions(from, length), {}, {}
@@ -75,7 +75,7 @@ do
       end
     end
     for _, position in ipairs(actual) do
-      if changes > 0 and call.has_done_enough() then break end
+      if changes >= most or changes > 0 and call.has_done_enough() then break end
       if not is_copied[position] and not dead_index.first_member(position) then
         add(position)
         changes = changes + 1
@@ -86,10 +86,11 @@ do
 
   -- Does a few milliseconds of work at most. Gives whether the index is then in step.
   -- `chance` is a random number from 0 to 1, if a rank is to be sampled.
-  function dead_mending.step(chance)
-    local left = MOST_CHANGES
+  -- `most` lowers the number of letters added, for a caller that has done other work.
+  function dead_mending.step(chance, most)
+    local left = most or MOST_CHANGES
     while left > 0 do
-      local changes = mend_stretch(chance)
+      local changes = mend_stretch(chance, left)
       if changes == 0 then return true end
       left = left - max(changes, MOST_CHANGES / 4)
     end
