@@ -19,9 +19,9 @@ _DIGITS = re.compile(r"\+?[0-9]+")
 # Ten digits or fewer could be a national number or a short code.
 _SURELY_INTERNATIONAL = re.compile(r"[1-9][0-9]{10,14}")
 _MAYBE_INTERNATIONAL = re.compile(r"[1-9][0-9]{6,14}")
-_NAMED_MAILBOX = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^"<>@])*+<([^<>]*)>', re.DOTALL)
+_NAMED_MAILBOX = re.compile(r'(?>"(?>[^"\\]|\\.)*+"|[^"<>@])*+<([^<>]*)>', re.DOTALL)
 _MAILBOX = re.compile(r'("[^"]*"|[^\s@<>,;"]+)@([^\s@<>,;"]+)')
-_UP_TO_A_COMMA = re.compile(r'(?:"(?:[^"\\]++|\\.)*+"?|[^,"]++)++', re.DOTALL)
+_UP_TO_A_COMMA = re.compile(r'(?>"(?>[^"\\]++|\\.)*+"?|[^,"]++)++', re.DOTALL)
 
 
 def normalise_phone(text: str, *, international: bool = False) -> str:

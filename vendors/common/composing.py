@@ -32,7 +32,7 @@ _HEADER_NAME = re.compile(r"[!-9;-~]+")
 _DIVIDER = re.compile(r"[,;<>|]")
 _PART = r'[^\s@<>,;:"()\\\[\]]+'
 _ADDRESS = re.compile(f"{_PART}@{_PART}")
-_NAMED = re.compile(r'(?:"((?:[^"\\]|\\.)*+)"\s*+|([^"<>@]*+))<([^<>]*+)>')
+_NAMED = re.compile(r'(?:"((?>[^"\\]|\\.)*+)"\s*+|([^"<>@]*+))<([^<>]*+)>')
 
 
 def check(message: Message, takes: tuple[str, ...], addressing: tuple[str, ...] = ()) -> None:

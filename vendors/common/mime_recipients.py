@@ -8,11 +8,11 @@ from .mime import HEADERS_END
 from .removing import CannotRemove, Out
 
 _ADDRESSING = re.compile(
-    r"^((?:resent-)?(?:to|cc|bcc)[ \t]*:)([^\r\n]*+(?:\r?\n[ \t][^\r\n]*+)*+)(\r?\n|\Z)",
+    r"^((?:resent-)?(?:to|cc|bcc)[ \t]*:)([^\r\n]*+(?>\r?\n[ \t][^\r\n]*+)*+)(\r?\n|\Z)",
     re.IGNORECASE | re.MULTILINE,
 )
 _SIGNATURE = re.compile(r"^(?:dkim|arc-message)-signature[ \t]*:", re.IGNORECASE | re.MULTILINE)
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*+"', re.DOTALL)
+_QUOTED = re.compile(r'"(?>[^"\\]|\\.)*+"', re.DOTALL)
 
 
 def without(message: bytes, out: Out) -> bytes:

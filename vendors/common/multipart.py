@@ -15,7 +15,7 @@ from .strays import FILE, Marker, as_written
 MAX_PARTS = 4096  # a batch may give each of its recipients a part
 MAX_HEAD = 4096  # bytes of one part's headers
 
-_PARAMETER = re.compile(r';\s*+([\w*-]++)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^\s;"]*+))')
+_PARAMETER = re.compile(r';\s*+([\w*-]++)\s*+=\s*+(?:"((?>[^"\\]|\\.)*+)"|([^\s;"]*+))')
 _AFTER_BOUNDARY = re.compile(rb"(--)|[ \t]{0,998}+\r\n")
 
 

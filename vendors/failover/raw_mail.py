@@ -23,7 +23,7 @@ _SPECIAL_PART = re.compile(r"(multipart|message)/.*|text/calendar|application/(x
 _REBUILT = ("mime-version", "date", "content-type", "content-transfer-encoding")
 _SIGNATURES = ("dkim-signature", "arc-message-signature")
 _SIGNED_TYPE = re.compile(r"multipart/(signed|encrypted)|pkcs7-mime", re.IGNORECASE)
-_HEADER = re.compile(r"^([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)\n?", re.MULTILINE)
+_HEADER = re.compile(r"^([!-9;-~]++)[ \t]*+:(.*+(?>\n[ \t].*+)*+)\n?", re.MULTILINE)
 
 
 def read(data: bytes, envelope: list[str], sender: str, ignored: tuple[str, ...] = ()) -> Draft:

@@ -72,4 +72,4 @@ def _split(text: str, separator: str) -> list[str] | None:
 
 @cache
 def _cell(separator: str) -> re.Pattern[str]:
-    return re.compile(rf' *+"((?:[^"]++|"")*+)("?) *|([^{separator}]*)')
+    return re.compile(rf' *+"((?>[^"]++|"")*+)("?) *|([^{separator}]*)')
