@@ -68,7 +68,7 @@ end
 more = audit.step() or more or left == 0
 
 local dropped = dead_letters.drop_old(BATCH)
--- A full batch takes half of a call's time, so the index then only just gains on it.
+-- After a full batch, index fewer letters to keep the call short, but more than the batch made.
 more = not dead_mending.step(args.jitter, left == 0 and 2 * BATCH) or more
 outbox.trim()
 episodes.review()
